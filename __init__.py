@@ -1,0 +1,3 @@
+"""Fuseway runs flows that nobody watches."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,1 @@
+"""The outside effects that a worker performs."""

@@ -1,0 +1,1 @@
+"""Every change to the store, each a function that the writer runs inside a commit."""

@@ -1,0 +1,1 @@
+"""A worker process: it executes runs and streams their records to the host."""

@@ -1,0 +1,33 @@
+"""Outside calls, described but not performed."""
+
+from dataclasses import dataclass, field
+
+from .values import Json
+
+NO_JSON: Json = object()
+"""Stands for an absent `json`, because null is a body too."""
+
+
+@dataclass(slots=True)
+class HttpCall:
+    method: str
+    url: str
+    idempotency_key: str
+    timeout_s: float
+    max_response: int
+    query: dict[str, Json] = field(default_factory=dict)
+    headers: dict[str, Json] = field(default_factory=dict)
+    json: Json = NO_JSON
+    form: dict[str, Json] | None = None
+    body: str | None = None
+    ok: tuple[int, ...] = ()
+
+
+@dataclass(slots=True)
+class PythonCall:
+    function: str
+    args: dict[str, Json]
+    idempotency_key: str
+    timeout_s: float
+    position: str
+    attempt: int

@@ -1,0 +1,56 @@
+"""The ways in which a step, a run or a request can fail."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Any
+
+Error = dict[str, Any]
+"""An error as it is stored and shown: `code`, `message`, `step` and whatever else is known."""
+
+
+class RunError(Exception):
+    """`facts` are the optional parts of an error: `http_status`, `response`, `fields`, `details`, `remedy`."""
+
+    def __init__(self, code: str, message: str, **facts: Any) -> None:
+        super().__init__(message)
+        self.error: Error = {"code": code, "message": message, "step": None}
+        self.error.update((name, fact) for name, fact in facts.items() if fact is not None)
+
+    @property
+    def code(self) -> str:
+        return str(self.error["code"])
+
+
+class StepError(RunError):
+    """A step failure: it ends the run unless a `try` catches it."""
+
+
+class TransientError(StepError):
+    """A step failure that `retry` may try again, no sooner than `retry_after_s`."""
+
+    def __init__(self, code: str, message: str, *, retry_after_s: float = 0, **facts: Any) -> None:
+        super().__init__(code, message, **facts)
+        self.retry_after_s = retry_after_s
+
+
+class FatalError(RunError):
+    """An error that would recur, so it fails the run at once, past any `try`."""
+
+
+class Halted(Exception):
+    """The run may start nothing more here: it was cancelled or stopped, or the host is shutting down."""
+
+
+class Refusal(Exception):
+    """A request that the host will not carry out, with the HTTP status that says why."""
+
+    def __init__(self, status: int, code: str, message: str, **facts: Any) -> None:
+        super().__init__(message)
+        self.status, self.code, self.message, self.facts = status, code, message, facts
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """Gives "; did you mean 'x'?" if one of `known` is close to `word`, else nothing."""
+    by_lower_case = {name.lower(): name for name in known}
+    close = get_close_matches(word[:100].lower(), by_lower_case, n=1)
+    return f"; did you mean '{by_lower_case[close[0]]}'?" if close else ""

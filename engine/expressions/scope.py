@@ -1,0 +1,20 @@
+"""What an expression can see."""
+
+from typing import Protocol
+
+from ..values import Json
+
+
+class Scope(Protocol):
+    names: dict[str, Json]
+    """`input`, `trigger`, `vars`, `steps`, `run`, and a loop's variables. Expressions never change them."""
+
+    def now(self) -> float: ...
+
+    def uuid(self) -> str: ...
+
+    def secret(self, name: str) -> str | None:
+        """None if no such secret is set."""
+
+    def conceal(self, text: str) -> None:
+        """Told each text that was made from a secret, so that an echo of it can be redacted."""

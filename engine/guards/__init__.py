@@ -1,0 +1,1 @@
+"""The guards: small pure objects that are given the time."""

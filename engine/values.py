@@ -1,0 +1,160 @@
+"""JSON values: checking them where they enter, and spelling them as JSON or msgpack."""
+
+import json
+import math
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from datetime import date, datetime
+from decimal import Decimal
+from typing import Any, NoReturn
+from uuid import UUID
+
+import msgpack
+
+from .units import format_time
+
+Json = Any
+
+MAX_DEPTH = 100
+MAX_VALUE_SIZE = 32 * 2**20
+MAX_DIGITS = 2**18  # a default message full of digits; reading one takes time quadratic in its length
+_BIG_INTEGER = 1  # msgpack extension type
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+sys.set_int_max_str_digits(MAX_DIGITS)
+
+
+class InvalidValue(ValueError):
+    """Something that JSON cannot hold, or that is past a limit."""
+
+
+def to_value(thing: object) -> Json:
+    """Gives a plain JSON copy of `thing`. Tuples become lists; decimals, dates and UUIDs become text."""
+    room = MAX_VALUE_SIZE
+
+    def copy(item: Any, depth: int) -> Json:
+        nonlocal room
+        kind = type(item)
+        # Each part is counted, so that one list that is shared a million times cannot explode later.
+        room -= len(item) + 16 if kind is str else 16
+        if room < 0:
+            raise InvalidValue(f"the value is larger than {MAX_VALUE_SIZE >> 20}MiB")
+        if kind is str:
+            if not item.isascii() and _SURROGATE.search(item):
+                raise InvalidValue("the text holds half of a surrogate pair, which is not Unicode")
+            return item
+        if kind is int:
+            if item.bit_length() > 64:
+                room -= item.bit_length() // 3
+                if item.bit_length() > MAX_DIGITS * math.log2(10):
+                    raise InvalidValue(f"an integer has more than {MAX_DIGITS} digits")
+            return item
+        if item is None or kind is bool:
+            return item
+        if kind is float:
+            return item if math.isfinite(item) else _refuse_constant(str(item))
+        if kind is dict or kind is list or isinstance(item, list | tuple | Mapping):
+            if depth >= MAX_DEPTH:
+                raise InvalidValue(f"the value is nested more than {MAX_DEPTH} deep")
+            if kind is list or (kind is not dict and not isinstance(item, Mapping)):
+                return [copy(part, depth + 1) for part in item]
+            return {_as_key(copy(key, depth + 1)): copy(part, depth + 1) for key, part in item.items()}
+        return copy(_as_plain(item), depth)
+
+    return copy(thing, 0)
+
+
+def _as_key(key: Json) -> str:
+    if isinstance(key, list | dict):
+        raise InvalidValue(f"{kind_of(key)} cannot be the key of a map")
+    return as_text(key)
+
+
+def _as_plain(item: object) -> Json:
+    if isinstance(item, datetime) and item.tzinfo:
+        return format_time(item)
+    if isinstance(item, date):
+        return item.isoformat()
+    if isinstance(item, Decimal):
+        if not item.is_finite() or abs(item.adjusted()) > MAX_DIGITS:
+            raise InvalidValue(f"the decimal {item} is out of range")
+        return format(item, "f")
+    if isinstance(item, UUID):
+        return str(item)
+    if isinstance(item, str):
+        return "".join(item)  # the text of a subclass, whatever its __str__ says
+    for plain in (int, float):
+        if isinstance(item, plain):
+            return plain(item)
+    raise InvalidValue(f"a {type(item).__name__} is not a JSON value")
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise InvalidValue(f"{name} is not a JSON number")
+
+
+_decoder = json.JSONDecoder(parse_constant=_refuse_constant)
+_encoder = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+
+
+def parse_json(text: str) -> Json:
+    """Raises InvalidValue, with the position where there is one."""
+    try:
+        return to_value(_decoder.decode(text))
+    except json.JSONDecodeError as error:
+        raise InvalidValue(f"{error.msg}: line {error.lineno}, column {error.colno}") from None
+    except RecursionError:
+        raise InvalidValue(f"the value is nested more than {MAX_DEPTH} deep") from None
+    except InvalidValue:
+        raise
+    except ValueError:
+        raise InvalidValue(f"an integer has more than {MAX_DIGITS} digits") from None
+
+
+def dump_json(value: Json) -> str:
+    return _encoder.encode(value)
+
+
+def as_text(value: Json) -> str:
+    """Text stays as it is; any other value is spelled as JSON."""
+    return value if type(value) is str else _encoder.encode(value)
+
+
+def kind_of(value: object) -> str:
+    """Names a value's type as a message to a user would."""
+    if value is None:
+        return "null"
+    names = {bool: "a boolean", str: "text", list: "a list", dict: "a map", datetime: "a time"}
+    return "a number" if type(value) in (int, float, Decimal) else names.get(type(value), f"a {type(value).__name__}")
+
+
+def _pack_big_integer(value: object) -> Any:
+    if not isinstance(value, int):
+        raise TypeError(f"cannot pack a {type(value).__name__}")
+    return msgpack.ExtType(_BIG_INTEGER, value.to_bytes(value.bit_length() // 8 + 1, signed=True))
+
+
+def _unpack_big_integer(_code: int, data: bytes) -> int:
+    return int.from_bytes(data, signed=True)
+
+
+def pack(value: Any) -> bytes:
+    packed: bytes = msgpack.Packer(default=_pack_big_integer, buf_size=1024).pack(value)
+    return packed
+
+
+def unpack(data: bytes) -> Any:
+    return msgpack.unpackb(data, ext_hook=_unpack_big_integer)
+
+
+def unpacker(max_bytes: int) -> Any:
+    """A streaming reader: `feed` it bytes and iterate over it."""
+    return msgpack.Unpacker(ext_hook=_unpack_big_integer, max_buffer_size=max_bytes, read_size=min(max_bytes, 2**16))
+
+
+def unpack_all(data: bytes) -> Iterator[Any]:
+    """Reads values that were packed one after another."""
+    reader = unpacker(len(data) or 1)
+    reader.feed(data)
+    return iter(reader)

@@ -1,0 +1,1 @@
+"""The store: LMDB, with a module for each table."""
