@@ -1,0 +1,131 @@
+"""A thin httpx transport with a keep-alive pool. httpx's own costs milliseconds of CPU a call when many are open."""
+
+import asyncio
+import os
+import socket
+import ssl
+import time
+from collections.abc import Iterable
+from functools import cached_property
+from typing import cast
+
+import httpx
+
+from .http_connection import Connection, NoReply
+
+IDLE_S = 3.0  # under the 5 s after which common servers hang up, so that a request does not cross their goodbye
+MAX_IDLE = 512
+
+Origin = tuple[str, bytes, int | None]
+
+
+def content_of(message: httpx.Request | httpx.Response) -> bytes:
+    """The bytes as they travel. `read()` would also unpack them, with no bound."""
+    return b"".join(cast(Iterable[bytes], message.stream))
+
+
+class PooledTransport(httpx.AsyncBaseTransport):
+    """Sends requests whose headers are already checked, and reads each reply whole. It sets no deadline.
+
+    A request's extensions give `target` (path and query), `max_response` (bytes of body) and `checkpoint`
+    (called just before the request is written; what it raises passes through).
+    """
+
+    def __init__(self) -> None:
+        self._idle: dict[Origin, list[Connection]] = {}  # the most recently used last
+        self._idle_count = 0
+        self._sweep_timer: asyncio.TimerHandle | None = None
+        self._closed = False
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        url, method, extensions = request.url, request.method, request.extensions
+        origin = (url.scheme, url.raw_host, url.port)
+        head = b"\r\n".join(map(b": ".join, request.headers.raw))
+        message = b"%b %b HTTP/1.1\r\n%b\r\n\r\n%b" % (method.encode(), extensions["target"], head, content_of(request))
+        reused = self._take(origin)
+        while True:
+            connection = reused or await self._connect(origin)
+            try:
+                extensions["checkpoint"]()
+                response = await connection.send(message, method == "HEAD", extensions["max_response"])
+            except BaseException as error:
+                connection.close()
+                # The server may have acted on the request, so only one that changes nothing is sent again.
+                if not (isinstance(error, NoReply) and reused and method in ("GET", "HEAD")):
+                    raise
+                reused = None
+            else:
+                if b"\r\nconnection: close" in head.lower():
+                    connection.close()
+                self._keep(origin, connection)
+                return response
+
+    async def aclose(self) -> None:
+        self._closed = True
+        if self._sweep_timer:
+            self._sweep_timer.cancel()
+        self._sweep()
+        await asyncio.sleep(0)  # the loop releases the sockets on its next turn
+
+    async def _connect(self, origin: Origin) -> Connection:
+        """The one place where a destination is resolved and connected to, for first requests and redirects alike."""
+        scheme, host, port = origin
+        secure = scheme == "https"
+        try:
+            _, connection = await asyncio.get_running_loop().create_connection(
+                Connection, host.decode(), port or (443 if secure else 80), ssl=self._tls if secure else None
+            )
+        except OSError as error:
+            raise httpx.ConnectError(_explain(error)) from None
+        return connection
+
+    @cached_property
+    def _tls(self) -> ssl.SSLContext:
+        try:
+            return httpx.create_ssl_context()
+        except OSError as error:
+            raise httpx.ConnectError(f"the trusted certificates (SSL_CERT_FILE) cannot be read: {error}") from None
+
+    def _take(self, origin: Origin) -> Connection | None:
+        idle = self._idle.get(origin)
+        while idle:
+            connection = idle.pop()
+            self._idle_count -= 1
+            if time.monotonic() - connection.idle_since < IDLE_S and connection.is_quiet():
+                return connection
+            connection.close()
+        return None
+
+    def _keep(self, origin: Origin, connection: Connection) -> None:
+        if self._closed or self._idle_count >= MAX_IDLE or not connection.is_open:
+            connection.close()
+            return
+        connection.idle_since = time.monotonic()
+        self._idle.setdefault(origin, []).append(connection)
+        self._idle_count += 1
+        if self._sweep_timer is None:
+            self._sweep_timer = asyncio.get_running_loop().call_later(IDLE_S, self._sweep)
+
+    def _sweep(self) -> None:
+        """One timer serves the whole pool, and runs only while the pool holds something."""
+        oldest = time.monotonic() - IDLE_S
+        kept: dict[Origin, list[Connection]] = {}
+        for origin, idle in self._idle.items():
+            for connection in idle:
+                if not self._closed and connection.is_open and connection.idle_since > oldest:
+                    kept.setdefault(origin, []).append(connection)
+                else:
+                    connection.close()
+        self._idle, self._idle_count = kept, sum(map(len, kept.values()))
+        self._sweep_timer = asyncio.get_running_loop().call_later(IDLE_S / 2, self._sweep) if kept else None
+
+
+def _explain(error: OSError) -> str:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"the server's certificate is not trusted ({error.verify_message})"
+    if isinstance(error, ssl.SSLError):
+        return f"the TLS handshake failed ({error.reason or error})"
+    if isinstance(error, socket.gaierror):
+        return f"the host name could not be resolved ({error.strerror})"
+    cause = os.strerror(error.errno).lower() if error.errno else str(error) or "the server hung up"
+    return f"could not connect ({cause})"

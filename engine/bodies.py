@@ -1,0 +1,195 @@
+"""Reading the bytes of a message or a reply as their sender meant them."""
+
+import base64
+import gzip
+import io
+import re
+import zlib
+from collections.abc import Iterable
+from email.message import Message
+from email.parser import HeaderParser
+from email.utils import collapse_rfc2231_value
+from encodings import normalize_encoding
+from encodings.aliases import aliases
+from functools import lru_cache
+from typing import NamedTuple
+from urllib.parse import parse_qsl
+
+from .errors import Refusal
+from .units import format_size
+from .values import InvalidValue, Json, parse_json
+
+_FORM = "application/x-www-form-urlencoded"
+_MAX_LABEL = 2048  # the email package reads parameters in time quadratic in their length
+_JSON_TYPE = re.compile(r"[/+](?:x-)?json$")
+_TEXT_TYPE = re.compile(r"^text/|[/+](?:x-)?(?:xml|yaml|ndjson|jsonl|csv|javascript|graphql|www-form-urlencoded)$")
+_OPENS_MAP_OR_LIST = re.compile(r"\s*+[{\[]")
+# Not `[INFO] hi`, nor `[2027-01-31] hi`.
+_PLAINLY_JSON = re.compile(r"""\s*+(?:\{|\[\s*+(?:[{\["']|(?:-?[\d.]++|true|false|null|NaN)\s*+(?:,|\]?\s*+$)|$))""")
+# Python's codecs include some that are no charsets, are slow, or can give text that is not Unicode.
+_CHARSETS = {name for name in aliases.values() if not name.endswith("_codec")} - {"rot_13", "utf_7", "mbcs"}
+_CHARSETS |= {"koi8_u", "cp874", "utf_8_sig"}
+
+
+class _Label(NamedTuple):
+    media_type: str
+    charset: str
+    boundary: str
+    is_json: bool
+    is_text: bool
+
+
+def decompress(raw: bytes, content_encoding: str, limit: int) -> bytes:
+    """Undoes a Content-Encoding, unpacking at most one byte more than `limit`."""
+    encoding = content_encoding.strip().lower()
+    try:
+        if not raw or encoding in ("", "identity"):
+            data = raw
+        elif encoding in ("gzip", "x-gzip"):
+            data = gzip.GzipFile(fileobj=io.BytesIO(raw)).read(limit + 1)
+        elif encoding == "deflate":
+            data = _inflate(raw, limit)
+        else:
+            raise Refusal(415, "unsupported_encoding", f"the encoding {encoding[:60]!r} is not supported; use gzip")
+    except EOFError:
+        raise Refusal(400, "bad_body", f"the {encoding} data is cut off") from None
+    except (gzip.BadGzipFile, zlib.error):
+        raise Refusal(400, "bad_body", f"the {encoding} data is corrupt") from None
+    if len(data) > limit:
+        raise Refusal(413, "msg_too_big", f"the body is larger than the {format_size(limit)} allowed")
+    return data
+
+
+def _inflate(raw: bytes, limit: int) -> bytes:
+    inflater = zlib.decompressobj()
+    data = inflater.decompress(raw, limit + 1)
+    if len(data) <= limit and not inflater.eof:
+        raise EOFError
+    if inflater.unused_data:
+        raise zlib.error
+    return data
+
+
+def read_body(data: bytes, content_type: str) -> Json:
+    """The value of an incoming message. Raises Refusal if it is not what it claims to be."""
+    if not data:
+        return None
+    label = _read_label(content_type[:_MAX_LABEL])
+    if label.media_type == "multipart/form-data":
+        return _read_multipart(data, label.boundary)
+    if not label.is_text:
+        return _as_base64(data)
+    try:
+        text = _decode(data, label.charset)
+    except UnicodeDecodeError as error:
+        if label.is_json:
+            raise _bad_json(f"byte {error.start + 1} is not valid {error.encoding}") from None
+        return _as_base64(data)
+    # curl labels whatever it is given as a form, so that label says as little as none.
+    unlabelled = label.media_type in ("", _FORM)
+    if label.is_json or unlabelled or _OPENS_MAP_OR_LIST.match(text):
+        try:
+            return parse_json(text)
+        except InvalidValue as error:
+            if label.is_json or (unlabelled and _PLAINLY_JSON.match(text)):
+                raise _bad_json(str(error)) from None
+    if label.media_type == _FORM and "=" in text:
+        return _gather(parse_qsl(text, keep_blank_values=True, encoding=_codec(label.charset)))
+    return text
+
+
+def read_reply(data: bytes, content_type: str) -> Json:
+    """The value of a reply to a call. The call has had its effect by now, so nothing is refused."""
+    if not data:
+        return None
+    label = _read_label(content_type[:_MAX_LABEL])
+    if not label.is_text:
+        return _as_base64(data)
+    try:
+        text = _decode(data, label.charset)
+    except (UnicodeDecodeError, Refusal):
+        return _as_base64(data)
+    if label.is_json or not label.media_type or _OPENS_MAP_OR_LIST.match(text):
+        try:
+            return parse_json(text)
+        except InvalidValue:
+            pass
+    return text
+
+
+@lru_cache(maxsize=256)
+def _read_label(content_type: str) -> _Label:
+    header = Message()
+    header["content-type"] = content_type
+    media_type = content_type.partition(";")[0].strip().lower()
+    charset = _parameter(header, "content-type", "charset") or ""
+    is_json = bool(_JSON_TYPE.search(media_type))
+    is_text = is_json or not media_type or bool(_TEXT_TYPE.search(media_type)) or charset not in ("", "binary")
+    return _Label(media_type, charset, _parameter(header, "content-type", "boundary") or "", is_json, is_text)
+
+
+def _parameter(headers: Message, header: str, name: str) -> str | None:
+    try:
+        value = headers.get_param(name, header=header)
+        if isinstance(value, tuple):  # name*=charset'language'value
+            return collapse_rfc2231_value((_codec(value[0] or ""), value[1], value[2]))
+    except (TypeError, ValueError, Refusal):  # the email package trips over malformed `name*0*=` continuations
+        return None
+    return value
+
+
+@lru_cache(maxsize=64)
+def _codec(charset: str) -> str:
+    name = normalize_encoding(charset.lower() or "utf-8")
+    name = aliases.get(name, name)
+    if name not in _CHARSETS:
+        raise Refusal(415, "unsupported_charset", f"the charset {charset[:60]!r} is not known; use utf-8")
+    return name
+
+
+def _decode(data: bytes, charset: str) -> str:
+    return data.decode(_codec(charset)).removeprefix("\ufeff")
+
+
+def _bad_json(cause: str) -> Refusal:
+    return Refusal(400, "bad_json", f"the body is not valid JSON: {cause}")
+
+
+def _as_base64(data: bytes) -> dict[str, Json]:
+    return {"base64": base64.b64encode(data).decode()}
+
+
+def _gather(fields: Iterable[tuple[str, Json]]) -> Json:
+    values: dict[str, list[Json]] = {}
+    for name, value in fields:
+        values.setdefault(name, []).append(value)
+    return {name: found[0] if len(found) == 1 else found for name, found in values.items()}
+
+
+def _read_multipart(data: bytes, boundary: str) -> Json:
+    if not boundary or not boundary.isascii():
+        raise Refusal(400, "bad_body", "the multipart body's Content-Type names no boundary")
+    # Only the parts' headers go to the email parser, which would recurse into nested parts without a bound.
+    _preamble, *parts = (b"\r\n" + data).split(b"\r\n--" + boundary.encode())
+    if not parts or not parts.pop().startswith(b"--"):
+        raise Refusal(400, "bad_body", "the multipart body is cut off: its closing boundary is missing")
+    return _gather(map(_read_part, parts))
+
+
+def _read_part(part: bytes) -> tuple[str, Json]:
+    head, _, content = part.partition(b"\r\n\r\n")
+    if len(head) > _MAX_LABEL:
+        raise Refusal(400, "bad_body", f"the headers of a multipart field are longer than {_MAX_LABEL} bytes")
+    headers = HeaderParser().parsestr(head.decode(errors="replace").lstrip())
+    name = _parameter(headers, "content-disposition", "name")
+    if name is None:
+        raise Refusal(400, "bad_body", "a multipart field has no name")
+    content_type = headers.get("content-type", "")
+    filename = _parameter(headers, "content-disposition", "filename")
+    if filename is not None:
+        file = {"filename": filename, "content_type": content_type or "application/octet-stream"}
+        return name, file | _as_base64(content)
+    try:
+        return name, _decode(content, _read_label(content_type).charset)
+    except UnicodeDecodeError:
+        return name, _as_base64(content)
