@@ -20,7 +20,9 @@ from .units import format_size
 from .values import InvalidValue, Json, parse_json
 
 _FORM = "application/x-www-form-urlencoded"
-_MAX_LABEL = 2048  # the email package reads parameters in time quadratic in their length
+# The email package reads a header in time that is the product of its length and its semicolons.
+_MAX_LABEL = 2048
+_MAX_SEMICOLONS = 32
 _JSON_TYPE = re.compile(r"[/+](?:x-)?json$")
 _TEXT_TYPE = re.compile(r"^text/|[/+](?:x-)?(?:xml|yaml|ndjson|jsonl|csv|javascript|graphql|www-form-urlencoded)$")
 _OPENS_MAP_OR_LIST = re.compile(r"\s*+[{\[]")
@@ -178,8 +180,8 @@ def _read_multipart(data: bytes, boundary: str) -> Json:
 
 def _read_part(part: bytes) -> tuple[str, Json]:
     head, _, content = part.partition(b"\r\n\r\n")
-    if len(head) > _MAX_LABEL:
-        raise Refusal(400, "bad_body", f"the headers of a multipart field are longer than {_MAX_LABEL} bytes")
+    if len(head) > _MAX_LABEL or head.count(b";") > _MAX_SEMICOLONS:
+        raise Refusal(400, "bad_body", "the headers of a multipart field are too long, or have too many parameters")
     headers = HeaderParser().parsestr(head.decode(errors="replace").lstrip())
     name = _parameter(headers, "content-disposition", "name")
     if name is None:

@@ -20,6 +20,7 @@ from .http_transport import content_of
 
 _MAX_RESPONSE_SHOWN = 16 * 1024
 _MAX_FIELDS = 50
+_MAX_LINKS = 200
 _MAX_FIELD_SHOWN = 500
 _MAX_RETRY_AFTER_S = 86400.0
 _LINK = re.compile(r'<([^<>]*+)>((?:"[^"]*+"|[^<"])*+)')
@@ -57,7 +58,7 @@ def read_content(hop: Hop, response: httpx.Response, headers: dict[str, str], li
 
 def read_links(hop: Hop, header: str) -> dict[str, str]:
     links: dict[str, str] = {}
-    for reference, parameters in _LINK.findall(header):
+    for reference, parameters in _LINK.findall(header)[:_MAX_LINKS]:
         found = (quoted or bare for name, quoted, bare in _LINK_PARAMETER.findall(parameters) if name.lower() == "rel")
         with suppress(ValueError):
             url = hop.resolve(reference.strip())

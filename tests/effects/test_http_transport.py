@@ -1,0 +1,133 @@
+"""Connections: their reuse, their end, and TLS."""
+
+import asyncio
+import socket
+import ssl
+import subprocess
+
+import pytest
+
+from fuseway.actors.effects import http_transport
+
+
+def hang_up(_writer):
+    pass
+
+
+def test_hundreds_of_calls_are_open_at_once(web):
+    all_sent = asyncio.Barrier(200)
+
+    async def echo(writer):
+        (request,) = (request for request in server.requests if server.writers[request.connection] is writer)
+        await all_sent.wait()
+        writer.write(web.reply(200, request.body))
+
+    async def scenario():
+        return await asyncio.gather(*(web.start("POST", server.url, json=number) for number in range(200)))
+
+    server = web.serve(echo)
+    assert [output["body"] for output in web.run(scenario())] == list(range(200))
+
+
+def test_idle_connections_are_bounded_in_number(web, monkeypatch):
+    monkeypatch.setattr(http_transport, "MAX_IDLE", 2)
+    server = web.serve()
+
+    async def five_at_once():
+        await asyncio.gather(*(web.start("GET", server.url) for _ in range(5)))
+
+    web.run(five_at_once())
+    web.run(five_at_once())
+    assert len(server.writers) == 5 + 3
+
+
+def test_an_idle_connection_is_dropped(web, monkeypatch):
+    monkeypatch.setattr(http_transport, "IDLE_S", 0.01)
+    server = web.serve()
+    web.call("GET", server.url)
+    assert web.run(server.ended.get()) == 0
+
+
+def test_closing_the_caller_closes_its_connections(web):
+    server = web.serve()
+    web.call("GET", server.url)
+    web.run(web.caller.aclose())
+    assert web.run(server.ended.get()) == 0
+
+
+@pytest.mark.parametrize("method", ["GET", "POST"])
+def test_only_a_read_is_sent_again_when_a_reused_connection_gives_nothing(web, method):
+    server = web.serve(web.reply(), hang_up, web.reply())
+    web.call("GET", server.url)
+    if method == "GET":
+        web.call(method, server.url)
+    else:
+        assert web.failure(method, server.url).code == "connection_failed"
+    assert [request.connection for request in server.requests] == ([0, 0, 1] if method == "GET" else [0, 0])
+
+
+def test_a_hang_up_that_the_loop_has_not_seen_does_not_fail_a_post(web):
+    server = web.serve()
+
+    async def scenario():
+        await web.start("POST", server.url)
+        descriptor = server.writers[0].get_extra_info("socket").fileno()
+        with socket.fromfd(descriptor, socket.AF_INET, socket.SOCK_STREAM) as end:
+            end.shutdown(socket.SHUT_WR)
+        await web.start("POST", server.url)
+
+    web.run(scenario())
+    assert [request.connection for request in server.requests] == [0, 1]
+
+
+def test_a_connection_is_not_reused_after_a_surplus_reply_or_a_goodbye(web):
+    server = web.serve(web.reply() + web.reply(500), web.reply(200, b"", "Connection: close"), web.reply())
+    for headers in ({}, {}, {"Connection": "close"}, {}):
+        web.call("POST", server.url, headers=headers)
+    assert [request.connection for request in server.requests] == [0, 1, 2, 3]
+
+
+def test_a_cancelled_call_closes_its_connection(web):
+    server = web.serve(b"")
+
+    async def scenario():
+        sent = asyncio.Event()
+        task = asyncio.create_task(web.start("POST", server.url, sent.set))
+        await sent.wait()
+        task.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await task
+        await server.ended.get()
+
+    web.run(scenario())
+
+
+@pytest.fixture
+def certify(tmp_path, monkeypatch):
+    def certify(name, trusted):
+        key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+        command = f"openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName={name}"
+        subprocess.run([*command.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+        if trusted:
+            monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(certificate, key)
+        return context
+
+    return certify
+
+
+def test_a_trusted_server_is_called_over_one_tls_connection(web, certify):
+    until_close = b"HTTP/1.1 200 OK\r\n\r\nlast"
+    tls = certify("IP:127.0.0.1", trusted=True)
+    server = web.serve(web.reply(200, b"first"), lambda writer: writer.write(until_close), tls=tls)
+    assert [web.call("POST", server.url)["body"] for _ in range(2)] == ["first", "last"]
+    assert len(server.writers) == 1
+
+
+@pytest.mark.parametrize(("name", "trusted"), [("IP:127.0.0.1", False), ("DNS:other.example", True)])
+def test_an_untrusted_or_misnamed_certificate_is_refused(web, certify, name, trusted):
+    server = web.serve(tls=certify(name, trusted))
+    error = web.failure("GET", server.url)
+    assert (error.code, server.requests) == ("connection_failed", [])
+    assert "certificate is not trusted" in str(error)

@@ -1,0 +1,144 @@
+import base64
+import gzip
+import tracemalloc
+import zlib
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fuseway.engine.bodies import decompress, read_body, read_reply
+from fuseway.engine.errors import Refusal
+from fuseway.engine.values import pack
+
+FORM = "application/x-www-form-urlencoded"
+MULTIPART = 'multipart/form-data; boundary="Xy"'
+
+
+def refusal(read, *args):
+    with pytest.raises(Refusal) as caught:
+        read(*args)
+    return caught.value.status, caught.value.code
+
+
+def multipart(*parts):
+    return b"".join(b"--Xy\r\nContent-Disposition: form-data; " + part + b"\r\n" for part in parts) + b"--Xy--\r\n"
+
+
+@pytest.mark.parametrize(
+    ("raw", "encoding"),
+    [
+        (b"hello", ""),
+        (b"hello", "identity"),
+        (gzip.compress(b"hello", mtime=0), " GZip"),
+        (gzip.compress(b"he", mtime=0) + gzip.compress(b"llo", mtime=0), "gzip"),
+        (zlib.compress(b"hello"), "deflate"),
+    ],
+)
+def test_a_body_unpacks_up_to_exactly_the_limit(raw, encoding):
+    assert decompress(raw, encoding, 5) == b"hello"
+    assert refusal(decompress, raw, encoding, 4) == (413, "msg_too_big")
+
+
+@pytest.mark.parametrize(("compress", "encoding"), [(gzip.compress, "gzip"), (zlib.compress, "deflate")])
+def test_cut_off_or_corrupt_data_is_refused(compress, encoding):
+    raw = compress(b"hello")
+    for broken in [*(raw[:end] for end in range(1, len(raw))), raw[:-1] + b"?", raw + b"junk", b"plain"]:
+        assert refusal(decompress, broken, encoding, 100) == (400, "bad_body")
+
+
+@pytest.mark.parametrize(("compress", "encoding"), [(gzip.compress, "gzip"), (zlib.compress, "deflate")])
+def test_a_bomb_is_not_unpacked(compress, encoding):
+    bomb = compress(bytes(20_000_000))
+    tracemalloc.start()
+    try:
+        assert refusal(decompress, bomb, encoding, 1000) == (413, "msg_too_big")
+        assert tracemalloc.get_traced_memory()[1] < 2_000_000
+    finally:
+        tracemalloc.stop()
+
+
+def test_unknown_encodings_and_charsets_are_refused():
+    assert refusal(decompress, b"x", "br", 9) == (415, "unsupported_encoding")
+    for charset in ("klingon", "punycode", "unicode_escape", "hex", "utf-7"):
+        assert refusal(read_body, b"x", f"text/plain; charset={charset}") == (415, "unsupported_charset")
+
+
+@pytest.mark.parametrize("label", ["application/json", "Application/JSON; x=1", "a/vnd.x+json", "", "text/plain", FORM])
+@pytest.mark.parametrize("read", [read_body, read_reply])
+def test_json_is_read_under_any_likely_label(read, label):
+    assert read('\ufeff {"a": "é=1&b"}'.encode(), label) == {"a": "é=1&b"}
+    assert read(b"", label) is None
+
+
+@pytest.mark.parametrize(
+    ("data", "label", "value"),
+    [
+        (b"21.5", "", 21.5),
+        (b"21.5", FORM, 21.5),
+        (b"12345", "text/plain", "12345"),
+        (b"a=1&a=2&b=x+y&c=", FORM, {"a": ["1", "2"], "b": "x y", "c": ""}),
+        (b"a=%E9", FORM + "; charset=ISO-8859-1", {"a": "é"}),
+        (b"hello there", FORM, "hello there"),
+        (b"[INFO] hi", "text/plain", "[INFO] hi"),
+        (b"[INFO] hi", FORM, "[INFO] hi"),
+        (b"[2027-01-31] hi", "", "[2027-01-31] hi"),
+        (b"caf\xe9", 'text/plain; Charset="windows-1252"', "café"),
+        ('{"a":1}'.encode("utf-16"), "application/json; charset=utf-16", {"a": 1}),
+        (b"<a/>", "application/atom+xml", "<a/>"),
+        (b"abc", "application/octet-stream", {"base64": "YWJj"}),
+        (b"\xff\xfe", "", {"base64": "//4="}),
+        (b"\xff\xfe", "text/plain", {"base64": "//4="}),
+    ],
+)
+def test_a_body_is_read_as_its_sender_meant_it(data, label, value):
+    assert read_body(data, label) == value
+
+
+@pytest.mark.parametrize("label", ["application/json", FORM, ""])
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [(b'{"a=": 1,}', "line 1, column 10"), (b"[1, 2", "column 6"), (b"[NaN]", "NaN"), (b"[" * 5000, "nested")],
+    ids=["comma", "cut", "nan", "deep"],
+)
+def test_broken_json_is_refused_with_its_cause(data, cause, label):
+    with pytest.raises(Refusal, match=cause):
+        read_body(data, label)
+    assert refusal(read_body, data, label) == (400, "bad_json")
+    assert read_reply(data, label) == data.decode()
+
+
+def test_multipart_fields_keep_repeats_and_files():
+    content = b"\x00\xff\r\n\r\n--X\r\n"
+    data = multipart(
+        b'name="a"\r\n\r\n1',
+        b'name="a"\r\n\r\n',
+        'name="é"\r\n\r\nü'.encode(),
+        'name="f"; filename="ü;.png"\r\nContent-Type: image/png\r\n\r\n'.encode() + content,
+    )
+    file = {"filename": "ü;.png", "content_type": "image/png", "base64": base64.b64encode(content).decode()}
+    assert read_body(data, MULTIPART) == {"a": ["1", ""], "é": "ü", "f": file}
+    assert refusal(read_body, data[:-10], MULTIPART) == (400, "bad_body")
+    assert refusal(read_body, data, "multipart/form-data") == (400, "bad_body")
+    assert refusal(read_body, multipart(b'name="' + b";" * 99 + b'"\r\n\r\n'), MULTIPART) == (400, "bad_body")
+
+
+def test_a_reply_is_never_a_form_and_never_refused():
+    assert read_reply(b"a=1", FORM) == "a=1"
+    assert read_reply(b"abc", "text/plain; charset=klingon") == {"base64": "YWJj"}
+    assert read_reply(b"\xff", "application/json") == {"base64": "/w=="}
+
+
+PIECES = ["; charset", "; name", "; filename", "; boundary", "*", "*0", "=", "'", '"', "utf-8", "%ff", "\0", "é", "\n"]
+PARAMETERS = st.lists(st.sampled_from(PIECES)).map("".join)
+
+
+@settings(deadline=None)
+@given(st.binary(), st.sampled_from(["", "text/plain", "application/json", FORM, MULTIPART]), PARAMETERS)
+def test_anything_gives_a_storable_value_or_a_refusal(data, label, parameters):
+    pack(read_reply(data, label + parameters))
+    for args in [(data, label + parameters), (multipart(parameters.encode() + b"\r\n\r\n" + data), MULTIPART)]:
+        try:
+            pack(read_body(*args))
+        except Refusal as error:
+            assert error.status in (400, 415)
