@@ -1,0 +1,18 @@
+"""Jinja expressions, compiled at deploy into closures that can reach nothing but JSON values and listed helpers."""
+
+from .addresses import compile_topic, compile_url
+from .problems import ExpressionError
+from .scope import Scope
+from .templates import Template, compile_condition, compile_expression, compile_text, compile_value
+
+__all__ = [
+    "ExpressionError",
+    "Scope",
+    "Template",
+    "compile_condition",
+    "compile_expression",
+    "compile_text",
+    "compile_topic",
+    "compile_url",
+    "compile_value",
+]

@@ -1,0 +1,130 @@
+"""Helpers and tests for regular expressions."""
+
+import re
+from collections.abc import Callable
+from functools import lru_cache
+from time import thread_time
+from typing import Any
+
+import regex
+
+from .problems import Invalid
+from .registry import helper, test
+from .work import ITEM, UNITS_PER_SECOND, Work
+
+MAX_PATTERN = 2000
+_MAX_UNROLLED = 20_000
+_TIMEOUT_S = 0.4
+# Recursion takes memory faster than the timeout ends it; verbose mode could hide a count from _unrolled.
+_UNSUPPORTED = re.compile(r"\(\?(?:R|[+-]?\d|&|P[>&]|[a-zA-Z01]*x)")
+_COUNT = re.compile(r"([)}+*?]?)\{(\d+)")
+_REFERENCE = re.compile(r"\\(\d{1,2})|\\g<(\w{1,99})>")
+
+
+def _unrolled(pattern: str) -> int:
+    """At least the size that the compiler, which has no timeout, unrolls counted repeats to."""
+    size, copies = len(pattern), 1
+    for after_group, count in _COUNT.findall(pattern):
+        if after_group:
+            copies *= int(count) + 1
+        else:
+            size += int(count)
+    return size * copies
+
+
+@lru_cache(maxsize=64)
+def compile_pattern(pattern: str, ignorecase: bool = False) -> "regex.Pattern[str]":
+    bare = re.sub(r"\\.", "a", pattern[:MAX_PATTERN], flags=re.DOTALL)
+    if len(pattern) > MAX_PATTERN or _unrolled(bare) > _MAX_UNROLLED:
+        raise Invalid("the regular expression is too long, or its counted repeats are too large")
+    if _UNSUPPORTED.search(bare):
+        raise Invalid("a regular expression cannot use recursion or verbose mode", pattern)
+    try:
+        return regex.compile(pattern, regex.IGNORECASE if ignorecase else 0, cache_pattern=False)
+    except (regex.error, ValueError, LookupError, RecursionError):
+        raise Invalid("the regular expression is not valid", pattern) from None
+
+
+def _run(work: Work, pattern: str, ignorecase: bool, action: Callable[..., Any]) -> Any:
+    # What a match costs cannot be told beforehand, and a timeout for each would not bound a list of them.
+    # So the processor time that it took is charged, in place of whatever `action` paid on the way.
+    started, left = thread_time(), work.left
+    compiled = compile_pattern(pattern, ignorecase)
+    try:
+        # Giving up the GIL for each short match would put it behind every busy thread.
+        result = action(compiled, timeout=min(_TIMEOUT_S, left / UNITS_PER_SECOND + 0.01), concurrent=False)
+    except (TimeoutError, MemoryError):
+        raise Invalid("the regular expression takes too long on this text") from None
+    work.spend(max(int((thread_time() - started) * UNITS_PER_SECOND) - (left - work.left), 0))
+    return result
+
+
+def _group(work: Work, found: "regex.Match[str]", group: int | str) -> str | None:
+    try:
+        text: str | None = found[group]
+    except IndexError:
+        raise Invalid("the regular expression has no such group", group) from None
+    work.spend(2 * ITEM + 2 * len(text or ""))
+    return text
+
+
+@test("match matching")
+@helper("regex_match")
+def matches(work: Work, text: str, pattern: str, ignorecase: bool = False) -> bool:
+    return _run(work, pattern, ignorecase, lambda compiled, **limits: compiled.match(text, **limits)) is not None
+
+
+@test("search regex")
+@helper("regex_test")
+def occurs(work: Work, text: str, pattern: str, ignorecase: bool = False) -> bool:
+    return _run(work, pattern, ignorecase, lambda compiled, **limits: compiled.search(text, **limits)) is not None
+
+
+@helper("regex_search")
+def search(work: Work, text: str, pattern: str, group: int | str = 0, ignorecase: bool = False) -> str | None:
+    found = _run(work, pattern, ignorecase, lambda compiled, **limits: compiled.search(text, **limits))
+    return None if found is None else _group(work, found, group)
+
+
+@helper("regex_findall")
+def find_all(work: Work, text: str, pattern: str, ignorecase: bool = False) -> Any:
+    def collect(compiled: "regex.Pattern[str]", **limits: Any) -> list[Any]:
+        groups = range(1, compiled.groups + 1)
+        return [
+            [_group(work, found, group) for group in groups] if len(groups) > 1 else _group(work, found, len(groups))
+            for found in compiled.finditer(text, **limits)
+        ]
+
+    return _run(work, pattern, ignorecase, collect)
+
+
+@helper("regex_split")
+def split(work: Work, text: str, pattern: str, ignorecase: bool = False) -> Any:
+    def collect(compiled: "regex.Pattern[str]", **limits: Any) -> list[str]:
+        parts, position = [], 0
+        for found in compiled.finditer(text, **limits):
+            parts.append(text[position : found.start()])
+            work.spend(2 * ITEM + len(parts[-1]))
+            position = found.end()
+        return [*parts, text[position:]]
+
+    return _run(work, pattern, ignorecase, collect)
+
+
+@helper("regex_replace")
+def replace(work: Work, text: str, pattern: str, replacement: str, count: int = 0, ignorecase: bool = False) -> Any:
+    work.spend(3 * ITEM * replacement.count("\\"))
+    pieces = _REFERENCE.split(replacement)
+    literals = pieces[::3]
+    names = [number or name for number, name in zip(pieces[1::3], pieces[2::3], strict=True)]
+    groups = [int(name) if name.isdecimal() else name for name in names]
+
+    def expand(found: "regex.Match[str]") -> str:
+        work.spend(2 * ITEM + 4 * len(replacement))
+        parts = [literals[0]]
+        for group, literal in zip(groups, literals[1:], strict=True):
+            parts += _group(work, found, group) or "", literal
+        return "".join(parts)
+
+    result = _run(work, pattern, ignorecase, lambda compiled, **limits: compiled.sub(expand, text, count, **limits))
+    return work.join([result])
