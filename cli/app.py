@@ -1,0 +1,50 @@
+"""The list of commands. All of them load for `--help`, so each imports heavy modules only when it runs."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+from .. import __version__
+from . import daemon, flows, offline, retry, runs
+
+COMMANDS: list[Callable[..., None]] = [
+    daemon.serve,
+    offline.check,
+    offline.run,
+    flows.deploy,
+    daemon.status,
+    flows.flows,
+    runs.trigger,
+    runs.runs,
+    runs.show,
+    retry.retry,
+    runs.cancel,
+]
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # help drawn by Rich would take twice as long
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"fuseway {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Fuseway runs flows that nobody watches."""
+
+
+for command in COMMANDS:
+    app.command()(command)

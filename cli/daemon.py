@@ -1,0 +1,54 @@
+"""Commands about the daemon itself."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..engine.units import format_size
+from .client import Api
+from .discovery import data_folder
+from .options import AsJson, Data, connected
+from .output import local_time, print_fields, print_json, say
+from .problems import print_problems
+
+
+def serve(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", exists=True, file_okay=False, help="The folder of flows.")],
+    data: Data = None,
+    listen: Annotated[str, typer.Option(metavar="HOST:PORT", help="Where to listen.")] = "127.0.0.1:8470",
+    workers: Annotated[int | None, typer.Option(metavar="N", min=1, help="How many shared workers to start.")] = None,
+) -> None:
+    """Deploy a folder of flows and run them, in the foreground."""
+    from .serve import serve
+
+    raise typer.Exit(serve(folder, data_folder(data), listen, workers))
+
+
+@connected
+def status(api: Api, as_json: AsJson = False) -> None:
+    """Show how the daemon is doing."""
+    body = api.get("/status")
+    if as_json:
+        print_json(body)
+        return
+    workers = Counter(worker["kind"] for worker in body["workers"])
+    print_fields(
+        [
+            ("daemon", f"fuseway {body['version']} at {api.daemon.url}"),
+            ("started", local_time(body["started_at"])),
+            ("folder", body["folder"]),
+            ("flows", str(body["flows"])),
+            ("runs", _tally(body["runs"])),
+            ("workers", _tally(workers)),
+            ("store", format_size(body["store_bytes"])),
+        ]
+    )
+    if body["problems"]:
+        say()
+        print_problems(body["problems"])
+
+
+def _tally(counts: dict[str, int]) -> str:
+    return ", ".join(f"{number} {name}" for name, number in counts.items() if number) or "none"

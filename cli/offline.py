@@ -1,0 +1,51 @@
+"""Commands that work on flow files and need no daemon."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .options import AsJson, Full, Input, read_json
+from .output import count, print_json, say
+from .problems import has_errors, print_problems
+from .run_view import print_outcome, print_step
+
+
+def check(
+    paths: Annotated[
+        list[Path] | None, typer.Argument(metavar="PATH", exists=True, help="Files or folders. [default: .]")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find mistakes in flow files, with no daemon."""
+    from . import local
+
+    report = local.check(paths or [Path()])
+    problems = report["problems"]
+    if as_json:
+        print_json(report)
+    else:
+        print_problems(problems)
+        errors = sum(problem["severity"] == "error" for problem in problems)
+        found = f"{count(errors, 'error')}, {count(len(problems) - errors, 'warning')}" if problems else "no problems"
+        say(f"{count(len(report['flows']), 'flow')}, {found}")
+    raise typer.Exit(1 if has_errors(problems) else 0)
+
+
+def run(
+    file: Annotated[Path, typer.Argument(metavar="FILE", exists=True, dir_okay=False, help="A flow file.")],
+    given: Input = "{}",
+    full: Full = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run a flow once, with no daemon, and print each step."""
+    value = read_json(given)
+    from . import local
+
+    ended = local.run(file, value, lambda step: None if as_json else print_step(step, full))
+    if as_json:
+        print_json(ended)
+    else:
+        say()
+        print_outcome(ended, full)
+    raise typer.Exit(0 if ended["status"] == "completed" else 1)

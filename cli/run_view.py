@@ -1,0 +1,109 @@
+"""A run, step by step, for people."""
+
+import json
+from datetime import datetime
+from typing import Any
+
+from .output import Part, cut, duration, local_time, print_fields, room, say, state, visible
+
+Run = dict[str, Any]
+Step = dict[str, Any]
+
+_MARKS = {"completed": "✓", "failed": "✗", "caught": "!", "waiting": "…", "running": "▸"}
+_MESSAGE_LENGTH = 500
+
+
+def elapsed(run: Run) -> str:
+    if not (run.get("started_at") and run.get("ended_at")):
+        return ""
+    return duration(
+        (datetime.fromisoformat(run["ended_at"]) - datetime.fromisoformat(run["started_at"])).total_seconds()
+    )
+
+
+def step_name(step: Step) -> str:
+    return f"{step['id']} ({step['kind']})" if step.get("id") else str(step["kind"])
+
+
+def print_run(run: Run, full: bool) -> None:
+    print_fields(
+        [
+            ("run", (run["id"], "bold")),
+            ("flow", f"{run['flow']}, version {run['version']}"),
+            ("trigger", (run.get("trigger") or {}).get("kind")),
+            ("parent", run.get("parent")),
+            ("accepted", local_time(run.get("accepted_at")) or None),
+            ("attempts", str(run["attempts"]) if run.get("attempts", 0) > 1 else None),
+        ]
+    )
+    _print_value("input     ", run.get("input"), full)
+    say()
+    for step in run["steps"]:
+        print_step(step, full)
+    if run["steps"]:
+        say()
+    print_outcome(run, full)
+
+
+def print_step(step: Step, full: bool) -> None:
+    indent = "  " * step.get("depth", 0)
+    status, style = state(step["status"])
+    facts = [
+        f"line {step['line']}" if step.get("line") else "",
+        "turn " + ".".join(map(str, step["turns"])) if step.get("turns") else "",
+        f"{step['attempts']} attempts" if (step.get("attempts") or 0) > 1 else "",
+        duration(step["seconds"]) if (step.get("seconds") or 0) >= 0.001 else "",
+    ]
+    say(
+        indent,
+        (_MARKS.get(status, "·") + " ", style),
+        (step_name(step), "bold"),
+        ("" if status == "completed" else f" {status}", style),
+        ("  " + ", ".join(filter(None, facts)), "dim"),
+    )
+    if step.get("error"):
+        _print_error(step["error"], indent + "    ", style, full)
+    elif step.get("output") is not None:
+        _print_value(indent + "    ", step["output"], full)
+
+
+def print_outcome(run: Run, full: bool) -> None:
+    status, style = state(run["status"])
+    error = run.get("error")
+    line: list[Part] = [(status, f"bold {style}")]
+    if error and error.get("step"):
+        line.append(f" at {error['step']}")
+    if took := elapsed(run):
+        line.append(f" in {took}" if status == "completed" else f" after {took}")
+    if run.get("wakes_at"):
+        line.append(f" until {local_time(run['wakes_at'])}")
+    say(*line)
+    if error:
+        on_a_step = any(step.get("error") == error for step in run.get("steps", []))
+        _print_error(error, "", style, full, with_facts=not on_a_step)
+    elif status == "completed":
+        _print_value("output    ", run.get("output"), full)
+
+
+def _print_error(error: dict[str, Any], indent: str, style: str, full: bool, with_facts: bool = True) -> None:
+    message = error["message"] if full else cut(error["message"], _MESSAGE_LENGTH)
+    say(indent, (f"{error['code']}: ", style), message)
+    for name, fact in error.items():
+        if not with_facts or fact is None or name in ("code", "message", "step"):
+            continue
+        if isinstance(fact, str) and (full or name == "remedy"):  # such as a traceback, best read as lines
+            first, *rest = fact.rstrip("\n").split("\n")
+            say((f"{indent}{name}: ", "dim"), first)
+            for line in rest:
+                say(indent, "  ", line)
+        else:
+            _print_value(f"{indent}{name}: ", fact, full)
+
+
+def _print_value(label: str, value: Any, full: bool) -> None:
+    text, space = visible(json.dumps(value, ensure_ascii=False)), room(len(label))
+    if len(text) <= space or not full:
+        say((label, "dim"), cut(text, space))
+        return
+    for number, line in enumerate(json.dumps(value, ensure_ascii=False, indent=2).split("\n")):
+        say((" " * len(label) if number else label, "dim"), line)
