@@ -44,7 +44,8 @@ def compile_url(text: str) -> Template:
     ]
 
     def build(work: Work) -> str:
-        texts, starts, length = [], [], 0
+        texts: list[str] = []
+        starts, length = [], 0
         for part in parts:
             if texts and not isinstance(part, str):
                 starts.append(length)

@@ -35,6 +35,7 @@ def _static_key(step: Any) -> str | None:
 class Compiler:
     def __init__(self) -> None:
         self.reads: set[tuple[str, ...]] = set()
+        self.reads_secret = False
 
     def compile(self, node: nodes.Node, optional: bool = False) -> Evaluate:
         """An `optional` node gives ABSENT where it would otherwise fail with missing_value."""
@@ -105,6 +106,7 @@ class Compiler:
         if name == "secrets":
             if not static or static[0] is None:
                 raise ExpressionError("a secret is read by its name, as in secrets.API_KEY")
+            self.reads_secret = True
             start, root, static, name = self._secret(static[0], optional), steps.pop(0), static[1:], None
         elif name:
             start = self._name(name)
@@ -204,9 +206,8 @@ class Compiler:
                 result = helper.call(work, [arg(work) for arg in args], options)
             except Absent as absent:
                 subject = spell(given[0]) if given else helper.name
-                raise missing_value(
-                    (f"({subject})" if "|" in subject else subject) + absent.suffix, str(absent)
-                ) from None
+                suffix = "[…]" if self.reads_secret else absent.suffix  # it can hold a key that came from data
+                raise missing_value((f"({subject})" if "|" in subject else subject) + suffix, str(absent)) from None
             if result is ABSENT and not optional:
                 raise missing_value(spell(node), "there is nothing to pick from")
             return result

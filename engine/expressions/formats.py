@@ -24,15 +24,17 @@ _PLAIN_NUMBER = re.compile(r"-[0-9]+(?:\.[0-9]+)?")
 
 
 @helper("tojson to_json", cost=400)
-def to_json(work: Work, value: Any, indent: int | None = None) -> str:
+def to_json(work: Work, value: Any, indent: int | None = None, sort_keys: bool = False) -> str:
     work.weigh(value)
     plain = to_value(value)
-    if indent is None:
+    if indent is None and not sort_keys:
         return work.join([dump_json(plain)])
-    if not 0 <= indent <= 16:
+    if not 0 <= (indent or 0) <= 16:
         raise Invalid("tojson's indent is from 0 to 16", indent)
+    separators = ",", ":" if indent is None else ": "
+    encoder = json.JSONEncoder(ensure_ascii=False, indent=indent, sort_keys=sort_keys, separators=separators)
     chunks = []
-    for chunk in json.JSONEncoder(ensure_ascii=False, indent=indent).iterencode(plain):
+    for chunk in encoder.iterencode(plain):
         work.spend(ITEM + 4 * len(chunk))
         chunks.append(chunk)
     return work.join(chunks)
@@ -130,9 +132,9 @@ def percent_encode(work: Work, text: str, safe: str = "") -> str:
 
 
 @helper("urlencode")
-def urlencode(work: Work, value: str | dict[str, Any] | list[Any]) -> str:
-    if isinstance(value, str):
-        return percent_encode(work, value, "/")
+def urlencode(work: Work, value: Any) -> str:
+    if not isinstance(value, dict | list):
+        return percent_encode(work, work.text(value), "/")
     fields = []
     for pair in map(list, value.items()) if isinstance(value, dict) else value:
         if type(pair) is not list or len(pair) != 2:

@@ -19,7 +19,7 @@ Attribute = str | int | None
 @helper("list")
 def as_list(work: Work, value: Items) -> list[Any]:
     """May give `value` itself, so the result must not be changed."""
-    work.spend(len(value) * (2 * ITEM if type(value) is str else 8))
+    work.spend(5 * ITEM + len(value) * (2 * ITEM if type(value) is str else 8))
     return value if isinstance(value, list) else list(value)
 
 

@@ -94,6 +94,7 @@ def rounded(work: Work, value: Number, precision: int = 0, method: str = "common
     if method == "common" and not isinstance(value, Decimal):
         return round(value, precision)
     result = as_decimal(value).quantize(Decimal(f"1e{-precision}"), _METHODS[method], ROUNDING)
+    work.spend(200 + 4 * abs(result.adjusted()))
     return type(value)(result if result else result.copy_abs())
 
 

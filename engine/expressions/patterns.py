@@ -15,6 +15,8 @@ from .work import ITEM, UNITS_PER_SECOND, Work
 MAX_PATTERN = 2000
 _MAX_UNROLLED = 20_000
 _TIMEOUT_S = 0.4
+_MAX_TEXT = 5 * 2**20
+_MAX_COMPARISONS = 500_000_000
 # Recursion takes memory faster than the timeout ends it; verbose mode could hide a count from _unrolled.
 _UNSUPPORTED = re.compile(r"\(\?(?:R|[+-]?\d|&|P[>&]|[a-zA-Z01]*x)")
 _COUNT = re.compile(r"([)}+*?]?)\{(\d+)")
@@ -45,7 +47,10 @@ def compile_pattern(pattern: str, ignorecase: bool = False) -> "regex.Pattern[st
         raise Invalid("the regular expression is not valid", pattern) from None
 
 
-def _run(work: Work, pattern: str, ignorecase: bool, action: Callable[..., Any]) -> Any:
+def _run(work: Work, text: str, pattern: str, ignorecase: bool, action: Callable[..., Any]) -> Any:
+    # The timeout is not looked at during a scan, nor during a search for a literal, which can be quadratic.
+    if len(text) > _MAX_TEXT or len(text) * len(pattern) > _MAX_COMPARISONS:
+        raise Invalid("the text is too long for this regular expression")
     # What a match costs cannot be told beforehand, and a timeout for each would not bound a list of them.
     # So the processor time that it took is charged, in place of whatever `action` paid on the way.
     started, left = thread_time(), work.left
@@ -71,18 +76,18 @@ def _group(work: Work, found: "regex.Match[str]", group: int | str) -> str | Non
 @test("match matching")
 @helper("regex_match")
 def matches(work: Work, text: str, pattern: str, ignorecase: bool = False) -> bool:
-    return _run(work, pattern, ignorecase, lambda compiled, **limits: compiled.match(text, **limits)) is not None
+    return _run(work, text, pattern, ignorecase, lambda compiled, **limits: compiled.match(text, **limits)) is not None
 
 
 @test("search regex")
 @helper("regex_test")
 def occurs(work: Work, text: str, pattern: str, ignorecase: bool = False) -> bool:
-    return _run(work, pattern, ignorecase, lambda compiled, **limits: compiled.search(text, **limits)) is not None
+    return _run(work, text, pattern, ignorecase, lambda compiled, **limits: compiled.search(text, **limits)) is not None
 
 
 @helper("regex_search")
 def search(work: Work, text: str, pattern: str, group: int | str = 0, ignorecase: bool = False) -> str | None:
-    found = _run(work, pattern, ignorecase, lambda compiled, **limits: compiled.search(text, **limits))
+    found = _run(work, text, pattern, ignorecase, lambda compiled, **limits: compiled.search(text, **limits))
     return None if found is None else _group(work, found, group)
 
 
@@ -95,7 +100,7 @@ def find_all(work: Work, text: str, pattern: str, ignorecase: bool = False) -> A
             for found in compiled.finditer(text, **limits)
         ]
 
-    return _run(work, pattern, ignorecase, collect)
+    return _run(work, text, pattern, ignorecase, collect)
 
 
 @helper("regex_split")
@@ -108,7 +113,7 @@ def split(work: Work, text: str, pattern: str, ignorecase: bool = False) -> Any:
             position = found.end()
         return [*parts, text[position:]]
 
-    return _run(work, pattern, ignorecase, collect)
+    return _run(work, text, pattern, ignorecase, collect)
 
 
 @helper("regex_replace")
@@ -126,5 +131,7 @@ def replace(work: Work, text: str, pattern: str, replacement: str, count: int = 
             parts += _group(work, found, group) or "", literal
         return "".join(parts)
 
-    result = _run(work, pattern, ignorecase, lambda compiled, **limits: compiled.sub(expand, text, count, **limits))
+    result = _run(
+        work, text, pattern, ignorecase, lambda compiled, **limits: compiled.sub(expand, text, count, **limits)
+    )
     return work.join([result])

@@ -25,7 +25,7 @@ _KINDS = {
     dict: "a map",
     datetime: "a time",
 }
-_SPELLED = frozenset({int, float, Decimal, datetime})  # these pass for text
+_SPELLED = frozenset({int, float, Decimal, datetime})  # these pass for text, but not for a list of characters
 
 
 class Helper:
@@ -62,7 +62,7 @@ class Helper:
     def _convert(self, work: Work, value: Any, kinds: frozenset[type] | None) -> Any:
         if not kinds or type(value) in kinds:
             return value
-        if str in kinds and type(value) in _SPELLED:
+        if str in kinds and list not in kinds and type(value) in _SPELLED:
             return work.text(value)
         if bool in kinds and type(value) is int:
             return bool(value)

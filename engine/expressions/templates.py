@@ -53,7 +53,7 @@ class Builder:
             raise ExpressionError(f"in `{shorten(parsed.written)}`: {error}") from None
         self.reads |= compiler.reads
         self.constant = False
-        written, private = parsed.written, any(path[0] == "secrets" for path in compiler.reads)
+        written, private = parsed.written, compiler.reads_secret
 
         def run(work: Work) -> Any:
             try:

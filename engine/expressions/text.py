@@ -134,7 +134,7 @@ def center(work: Work, text: str, width: int = 80) -> str:
     return text.center(width)
 
 
-@helper("indent")
+@helper("indent", cost=300)
 def indent(work: Work, text: str, width: int = 4, first: bool = False, blank: bool = False) -> str:
     rows = split(work, text, "\n")
     work.reserve_text(len(text) + max(width, 0) * len(rows))

@@ -58,7 +58,7 @@ class Work:
                 elif kind is float:
                     units += 2 * ITEM
                 elif kind is Decimal:
-                    units += 8 * ITEM + abs(part.adjusted()) + part.__sizeof__()
+                    units += 8 * ITEM + 8 * abs(part.adjusted()) + part.__sizeof__()
                 elif kind is datetime:
                     units += 12 * ITEM
             self.spend(units)

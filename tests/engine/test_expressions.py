@@ -46,7 +46,7 @@ class Scope:
         self.concealed.append(text)
 
 
-def evaluate(text, **names):
+def evaluate(text, /, **names):
     return compile_expression(text).render(Scope(**names))
 
 
@@ -96,6 +96,7 @@ RESULTS = {
     "{'a': decimal('1.0')} | tojson": '{"a":"1.0"}', "[1] | tojson(2)": "[\n  1\n]", "'[1]' | fromjson": [1],
     "'\\ufeffa;b\\r\\n\\r\\n1;\"x;y\"\\r\\n;\\r\\n' | fromcsv(';')": [{"a": "1", "b": "x;y"}],
     "[{'a': '=1+1', 'b': -2}, {'a': '-2.5', 'c': null}] | tocsv": "a,b,c\r\n'=1+1,-2,\r\n-2.5,,\r\n",
+    "input.map | tojson(sort_keys=true)": '{"a":2,"b":1}', "5 | urlencode": "5",
     "'é' | b64encode": "w6k=", "'w6k' | b64decode": "é", "{'a': 'x y', 'b': [1, 2]} | urlencode": "a=x+y&b=1&b=2",
     "md5('')": "d41d8cd98f00b204e9800998ecf8427e", "('' | sha256)[:8]": "e3b0c442", "hmac('', '')[:8]": "b613679a",
     r"'a12' | regex_search('\d+')": "12", "'a' | regex_search('b')": None, "'ab' is match('b')": False,
@@ -120,6 +121,7 @@ EXHAUSTING = [
     "('a' * 60 ~ '!') is match('(a|aa)+$')", "(['a' * 22 ~ '!'] * 99999) | select('match', '(a|aa)+$')",
     "'a' is match('((a{999}){999}){999}' ~ '')", "('a' * 10 ** 6) | regex_findall('(?=(.*))')",
     "('a' * 99999) | regex_replace('', 'b' * 99999)", "(['x' * 10 ** 6] * 99999) | sort",
+    "('a' * 10 ** 6) is search('(?i)b' ~ 'a' * 1800)",
     "(',' * 10 ** 7) | fromcsv", "([{}] * 99999) | tocsv(range(99999))", "('\\n' * 99999) | indent(99999, true, true)",
 ]
 # fmt: on
@@ -169,7 +171,7 @@ def test_an_absent_value_is_named(text, path):
         "rows | groupby('qty') | length",
         "rows | map(attribute='sku') | map('upper') | unique | join(',')",
         "rows | map(attribute='qty') | map('decimal') | sum",
-        "rows | map(attribute='sku') | select('match', 's1') | length",
+        "rows[:10000] | map(attribute='sku') | select('match', 's1') | length",
         "rows | tojson | fromjson | length",
         "rows | tocsv | fromcsv | length",
         "text | upper | replace('A', 'b') | b64encode | sha256",
@@ -296,7 +298,9 @@ def test_what_is_made_from_a_secret_is_concealed():
     assert scope.concealed == ["S3CR/T", "S3CR%2FT"]
 
 
-@pytest.mark.parametrize("use", ["int", "time", "duration", "b64decode", "fromjson", "abs", "sum"])
+@pytest.mark.parametrize(
+    "use", ["int", "time", "duration", "b64decode", "fromjson", "abs", "list | map(attribute=secrets.PAY)"]
+)
 def test_an_error_does_not_quote_a_secret(use):
     assert "s3cr" not in str(failure(compile_expression(f"secrets.PAY | {use}")))
 
@@ -307,36 +311,11 @@ def test_a_secret_that_is_not_set_names_its_variable():
     assert "FUSEWAY_SECRET_NO" in error["message"]
 
 
-OPERANDS = st.sampled_from(
-    [
-        "null",
-        "true",
-        "0",
-        "-1",
-        "2",
-        "1.5",
-        "1e308",
-        "10**400",
-        "''",
-        "'a'",
-        "'%s'",
-        "'sku'",
-        "'upper'",
-        "'odd'",
-        "[]",
-        "[1,'a']",
-        "[[1,2]]",
-        "[[1],['a']]",
-        "{}",
-        "input.map",
-        "input.items",
-        "input.at",
-        "input.x",
-        "now()",
-        "decimal('1.5')",
-        "decimal('1e999')",
-    ]
-).map("({})".format)
+OPERANDS = st.sampled_from([
+    "null", "true", "0", "-1", "2", "1.5", "1e308", "10**400", "''", "'a'", "'%s'", "'sku'", "'upper'", "'odd'", "[]",
+    "[1, 'a']", "[[1, 2]]", "[[1], ['a']]", "{}", "input.map", "input.items", "input.at", "input.x", "now()",
+    "decimal('1.5')", "decimal('1e999')",
+]).map("({})".format)  # fmt: skip
 
 
 @settings(max_examples=1500, deadline=None, derandomize=True, database=None)
