@@ -12,7 +12,7 @@ from .problems import Invalid
 from .registry import helper, test
 from .work import ITEM, UNITS_PER_SECOND, Work
 
-MAX_PATTERN = 2000
+MAX_PATTERN = 500  # preparing a literal takes time cubic in its length, with no timeout
 _MAX_UNROLLED = 20_000
 _TIMEOUT_S = 0.4
 _MAX_TEXT = 5 * 2**20

@@ -121,7 +121,7 @@ EXHAUSTING = [
     "('a' * 60 ~ '!') is match('(a|aa)+$')", "(['a' * 22 ~ '!'] * 99999) | select('match', '(a|aa)+$')",
     "'a' is match('((a{999}){999}){999}' ~ '')", "('a' * 10 ** 6) | regex_findall('(?=(.*))')",
     "('a' * 99999) | regex_replace('', 'b' * 99999)", "(['x' * 10 ** 6] * 99999) | sort",
-    "('a' * 10 ** 6) is search('(?i)b' ~ 'a' * 1800)",
+    "('a' * 2 ** 22) is search('(?i)b' ~ 'a' * 400)",
     "(',' * 10 ** 7) | fromcsv", "([{}] * 99999) | tocsv(range(99999))", "('\\n' * 99999) | indent(99999, true, true)",
 ]
 # fmt: on
