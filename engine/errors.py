@@ -24,6 +24,13 @@ class RunError(Exception):
 class StepError(RunError):
     """A step failure: it ends the run unless a `try` catches it."""
 
+    @staticmethod
+    def recurring(error: Error) -> "StepError":
+        """The failure that a journal holds."""
+        failure = StepError(error["code"], error["message"])
+        failure.error = error
+        return failure
+
 
 class TransientError(StepError):
     """A step failure that `retry` may try again, no sooner than `retry_after_s`."""

@@ -157,4 +157,4 @@ def unpack_all(data: bytes) -> Iterator[Any]:
     """Reads values that were packed one after another."""
     reader = unpacker(len(data) or 1)
     reader.feed(data)
-    return iter(reader)
+    yield from reader

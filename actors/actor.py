@@ -1,0 +1,117 @@
+"""Pykka actors that work in batches, can wake at a deadline, and report their own crash."""
+
+import logging
+import queue
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Generic, TypeVar
+
+import pykka
+
+M = TypeVar("M")
+log = logging.getLogger("fuseway")
+
+_LONGEST_SLEEP_S = 5  # deadlines are wall-clock times, and that clock can be set
+
+
+class Mailbox(Generic[M]):
+    """An actor's address. It outlives the actor, so what is posted during a restart is not lost."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.actor: pykka.ActorRef[Any] | None = None
+        self._messages: deque[M] = deque()
+        self._rung = False
+
+    def post(self, message: M) -> None:
+        self._messages.append(message)
+        if not self._rung:
+            self.ring()
+
+    def post_all(self, messages: list[M]) -> None:
+        """They are taken together, or in order."""
+        self._messages.extend(messages)
+        if messages and not self._rung:
+            self.ring()
+
+    def ring(self) -> None:
+        self._rung = True
+        if actor := self.actor:
+            with suppress(pykka.ActorDeadError):  # its successor is rung when it starts
+                actor.tell(None)
+
+    def take(self) -> list[M]:
+        self._rung = False
+        return [self._messages.popleft() for _ in range(len(self._messages))]
+
+
+class Inbox:
+    """Pykka's inbox, which here carries only rings. It rings by itself at the actor's deadline."""
+
+    def __init__(self, actor: "Actor[Any]") -> None:
+        self._actor = actor
+        self._rings: queue.SimpleQueue[Any] = queue.SimpleQueue()
+
+    def put(self, envelope: Any, /) -> None:
+        self._rings.put(envelope)
+
+    def empty(self) -> bool:
+        return self._rings.empty()
+
+    def patience_s(self) -> float | None:
+        deadline = self._actor.deadline
+        return None if deadline is None else min(max(deadline - time.time(), 0), _LONGEST_SLEEP_S)
+
+    def get(self) -> Any:
+        try:
+            return self._rings.get(timeout=self.patience_s())
+        except queue.Empty:
+            self._actor.actor_ref.tell(None)
+            return self._rings.get()
+
+
+class Actor(pykka.ThreadingActor, Generic[M]):
+    use_daemon_thread = True
+
+    def __init__(self, mailbox: Mailbox[M], on_crash: Callable[[BaseException], None]) -> None:
+        super().__init__()
+        self.mailbox = mailbox
+        self.deadline: float | None = None
+        """If set, `handle` is called by this time, if need be with no messages."""
+        self._on_crash = on_crash
+        self._begun = self._crashed = False
+
+    def begin(self) -> None:
+        """Rebuilds the actor's state from the store."""
+
+    def handle(self, messages: list[M]) -> None:
+        raise NotImplementedError
+
+    def abandon(self, messages: list[M]) -> None:
+        """Cleans up after a crash that happened with these messages in hand."""
+
+    def _create_actor_inbox(self) -> Any:  # type: ignore[override]
+        return Inbox(self)
+
+    def on_receive(self, message: Any) -> None:
+        if self._crashed:
+            return
+        messages: list[M] = []
+        try:
+            if not self._begun:
+                self._begun = True
+                threading.current_thread().name = self.mailbox.name
+                self.begin()
+            messages = self.mailbox.take()
+            self.handle(messages)
+        except BaseException as error:  # left to pykka, SystemExit would stop every actor
+            self._crashed, self.deadline = True, None
+            log.exception("the actor %s crashed", self.mailbox.name)
+            try:
+                self.abandon(messages)
+            finally:
+                self.stop()
+                self._on_crash(error)

@@ -1,0 +1,66 @@
+"""The deployed flows and the settings, as of the last commit."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+from ..engine.document import InvalidDocument
+from ..engine.errors import Refusal, suggest
+from ..engine.flow import Flow
+from ..engine.limits import Limits
+from ..engine.loader import load_flow
+from ..engine.settings import Settings
+from ..storage import flows
+from ..storage.flows import FlowRecord
+from ..storage.store import Tx
+from .actor import log
+
+load_version = lru_cache(maxsize=64)(load_flow)
+
+
+@dataclass(frozen=True)
+class Deployed:
+    record: FlowRecord
+    source: str
+    flow: Flow
+    limits: Limits
+
+
+class Catalog:
+    """Never changed: the writer replaces it whole, so any thread may read it."""
+
+    def __init__(self, settings: Settings, entries: dict[str, tuple[FlowRecord, str, Flow]]) -> None:
+        self.settings, self._entries = settings, entries
+        self.known = {
+            name: Deployed(record, source, flow, settings.limits.overlaid(flow.limits))
+            for name, (record, source, flow) in sorted(entries.items())
+        }
+        """With the removed flows, whose started runs still finish."""
+        self.flows = {name: deployed for name, deployed in self.known.items() if not deployed.record.removed}
+
+    @classmethod
+    def from_store(cls, tx: Tx, settings: Settings) -> "Catalog":
+        entries = {}
+        for record in flows.every(tx):
+            version = flows.get_version(tx, record.name, record.version)
+            source = version.source if version else ""
+            try:
+                entries[record.name] = (record, source, load_flow(source, record.name))
+            except InvalidDocument as invalid:
+                log.error("the stored flow %s is damaged, so deploy it again: %s", record.name, invalid)
+                gone = FlowRecord(record.name, record.version, "", record.file, record.creator, removed=True)
+                entries[record.name] = (gone, "", load_flow("steps: []", record.name))
+        return cls(settings, entries)
+
+    def changed(self, settings: Settings, entries: dict[str, tuple[FlowRecord, str, Flow]]) -> "Catalog":
+        return Catalog(settings, self._entries | entries)
+
+    def get(self, name: str) -> Deployed:
+        if deployed := self.flows.get(name):
+            return deployed
+        raise Refusal(404, "not_found", f"there is no flow '{name[:120]}'{suggest(name, self.flows)}")
+
+    def version(self, tx: Tx, name: str, number: int | None) -> Flow | None:
+        if (current := self.known.get(name)) and current.record.version == number:
+            return current.flow
+        stored = flows.get_version(tx, name, number or 0)
+        return stored and load_version(stored.source, name)

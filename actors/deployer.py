@@ -1,0 +1,72 @@
+"""Deploys the workspace folder, or one flow from the API. Its methods block, one caller at a time."""
+
+import threading
+from dataclasses import asdict
+from typing import Any
+
+from ..engine.document import InvalidDocument, Problem, decode
+from ..engine.errors import Refusal
+from ..engine.loader import Site, load_flow
+from .actor import log
+from .hub import Hub
+from .transitions.deploying import Candidate, Deploy, deploy
+from .workspace import Reading, flow_files, read_flows, read_settings
+
+
+class Deployer:
+    def __init__(self, hub: Hub, beyond_loopback: bool) -> None:
+        self.beyond_loopback = beyond_loopback
+        self.problems: list[Problem] = []
+        """Those of the folder, when it was last read."""
+        self._hub = hub
+        self._lock = threading.Lock()
+
+    def deploy_folder(self, by: str = "owner") -> dict[str, Any]:
+        with self._lock:
+            catalog, reading = self._hub.catalog, Reading()
+            files = {name: deployed.record.file for name, deployed in catalog.flows.items()}
+            try:
+                settings = read_settings(self._hub.workspace, reading)
+                site = Site(settings[0] if settings else catalog.settings, self.beyond_loopback)
+                read_flows(self._hub.workspace, flow_files(self._hub.workspace), site, reading, files)
+            except OSError as error:
+                message = f"{error.filename} cannot be read ({error.strerror}), so nothing was deployed"
+                raise Refusal(409, "workspace_unreadable", message) from None
+            present = [candidate.flow.name for candidate in reading.candidates]
+            broken = {problem.file for problem in reading.problems if problem.severity == "error"}
+            gone = sorted(name for name in files.keys() - present if files[name] and files[name] not in broken)
+            versions = self._commit(Deploy(by, reading.candidates, gone, settings))
+            self.problems = reading.problems
+        for problem in reading.problems:
+            (log.error if problem.severity == "error" else log.warning)("%s", problem)
+        return {
+            "deployed": [{"name": name, "version": version} for name, version in versions.items()],
+            "unchanged": [name for name in present if name not in versions],
+            "removed": gone,
+            "problems": [asdict(problem) for problem in reading.problems],
+        }
+
+    def deploy_flow(self, name: str, body: bytes, by: str) -> bool:
+        """Gives whether it made a new version."""
+        with self._lock:
+            try:
+                source = decode(body)
+                flow = load_flow(source, name, Site(self._hub.catalog.settings, self.beyond_loopback))
+                if flow.name != name:
+                    raise InvalidDocument(Problem(flow.name_line, f"the flow is named '{flow.name}', not '{name}'"))
+            except InvalidDocument as invalid:
+                problems = [asdict(problem) for problem in invalid.problems]
+                raise Refusal(400, "invalid_flow", str(invalid), problems=problems) from None
+            return bool(self._commit(Deploy(by, [Candidate(flow, source, None)])))
+
+    def remove_flow(self, name: str, by: str) -> None:
+        with self._lock:
+            self._commit(Deploy(by, removals=[name]))
+
+    def _commit(self, change: Deploy) -> dict[str, int]:
+        versions: dict[str, int] = self._hub.request(deploy, change, alone=True).result()
+        for name, version in versions.items():
+            log.info("deployed %s, version %d", name, version)
+        for name in change.removals:
+            log.info("removed %s", name)
+        return versions

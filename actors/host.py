@@ -1,0 +1,120 @@
+"""A host: the actor tree over one store, from its start to its orderly end."""
+
+import threading
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ..engine.document import InvalidDocument
+from ..engine.errors import Refusal
+from ..engine.settings import Settings, load_settings
+from ..storage import counts
+from ..storage.layout import Table
+from ..storage.store import Store
+from .actor import Actor, Mailbox, log
+from .deployer import Deployer
+from .flow_actor import FlowActor
+from .hub import Hub
+from .messages import Drain, FlowMessage
+from .pool import Pool
+from .supervisor import Child, Crash, Supervisor, start_child, stop_actors
+from .timers import Timers
+from .transitions import leases
+from .workspace import Reading, read_settings
+from .writer import Writer
+
+_PATIENCE_S = 10
+
+
+class Host:
+    def __init__(
+        self,
+        workspace: Path,
+        data: Path,
+        *,
+        workers: int,
+        beyond_loopback: bool = False,
+        on_failure: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.started_at = time.time()
+        self.failure: BaseException | None = None
+        self._on_failure, self._workers = on_failure, workers
+        self._supervisor: Mailbox[Crash] = Mailbox("supervisor")
+        store = Store(data)
+        try:
+            settings = _starting_settings(store, workspace)
+        except Refusal:
+            store.close()
+            raise
+        self.hub = Hub(store, workspace.resolve(), settings, self._start_flow_actor, self._fail)
+        self.deployer = Deployer(self.hub, beyond_loopback)
+
+    def start(self, deploy: Callable[[], object]) -> None:
+        """`deploy` comes before any run starts, so that waiting messages take the folder's present flows."""
+        hub = self.hub
+        hub.starting = True
+        self._supervisor.actor = Supervisor.start(self._supervisor, self._fail)
+        self._start_core(hub.writer, Writer)
+        hub.request(leases.take_over_all).result()
+        deploy()
+        self._start_core(hub.pool, Pool, self._workers)
+        self._start_core(hub.timers, Timers)
+        hub.starting = False
+        with hub.store.reading() as tx:
+            with_work = {flow for flow, status in counts.under(tx, "runs") if status == "queued"}
+        for flow in with_work | hub.catalog.flows.keys():
+            hub.flow_mailbox(flow).ring()
+
+    def drain(self, grace_s: float | None = None) -> threading.Event:
+        """Starts nothing more. The event is set when the calls in flight have finished or been cut."""
+        self.hub.closing = True
+        drained = threading.Event()
+        if self.hub.pool.actor:
+            usual_s = 0 if self.failure else self.hub.catalog.settings.engine.grace
+            self.hub.pool.post(Drain(usual_s if grace_s is None else grace_s, drained.set))
+        else:
+            drained.set()
+        return drained
+
+    def close(self, drained: threading.Event | None = None) -> None:
+        hub = self.hub
+        (drained or self.drain()).wait(1 if self.failure else hub.catalog.settings.engine.grace + _PATIENCE_S)
+        stop_actors([self._supervisor])
+        stop_actors([hub.timers, *hub.flow_mailboxes.values(), hub.pool])
+        if not self.failure:
+            hub.submit(leases.give_back_all)
+        stop_actors([hub.writer])
+        stop_actors(list(hub.flow_mailboxes.values()))  # the last commits may have started one
+        hub.store.close()
+
+    def _start_core(self, mailbox: Mailbox[Any], kind: type[Actor[Any]], *arguments: Any) -> None:
+        start_child(Child(mailbox, kind, (self.hub, *arguments), self._fail), self._supervisor)
+
+    def _start_flow_actor(self, flow: str, mailbox: Mailbox[FlowMessage]) -> None:
+        child = Child(mailbox, FlowActor, (self.hub, flow), partial(self._flow_keeps_crashing, flow))
+        start_child(child, self._supervisor)
+
+    def _flow_keeps_crashing(self, flow: str, error: BaseException) -> None:
+        log.error("the actor of the flow %s keeps crashing: %r", flow, error)
+
+    def _fail(self, error: BaseException) -> None:
+        log.critical("the host cannot go on: %r", error)
+        self.failure = error
+        self._on_failure()
+
+
+def _starting_settings(store: Store, workspace: Path) -> Settings:
+    """The folder's settings, else the last good ones. With neither, the guards' limits would be a guess."""
+    reading = Reading()
+    if found := read_settings(workspace, reading):
+        return found[0]
+    with store.reading() as tx:
+        last_good = tx.load(Table.META, b"settings")
+    try:
+        if last_good is not None:
+            return load_settings(last_good)
+    except InvalidDocument:
+        pass
+    raise Refusal(400, "invalid_settings", "\n".join(map(str, reading.problems)))

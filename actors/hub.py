@@ -1,0 +1,72 @@
+"""What a host's actors share: the store, the catalog, and each other's addresses."""
+
+import threading
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any
+
+from ..engine.settings import Settings
+from ..storage import runs
+from ..storage.store import Store
+from .actor import Mailbox
+from .catalog import Catalog
+from .messages import Answer, FlowMessage, PoolMessage
+from .run_ids import RunIds
+from .watchers import Watchers
+from .worker_process import WorkerProcess
+from .writer import Job
+
+
+class Hub:
+    def __init__(
+        self,
+        store: Store,
+        workspace: Path,
+        settings: Settings,
+        start_flow_actor: Callable[[str, Mailbox[FlowMessage]], None],
+        fail: Callable[[BaseException], None],
+    ) -> None:
+        self.store, self.workspace = store, workspace
+        self.fail = fail
+        """Takes the host down with a non-zero exit."""
+        with store.reading() as tx:
+            self.catalog = Catalog.from_store(tx, settings)
+            self.run_ids = RunIds(store.tag, next(runs.newest_ids(tx), None))
+        self.writer: Mailbox[Job] = Mailbox("writer")
+        self.unwritten: deque[Job] = deque()
+        """The writer's own backlog, kept here so that it outlives a restart of the writer."""
+        self.timers: Mailbox[float] = Mailbox("timers")
+        self.pool: Mailbox[PoolMessage] = Mailbox("pool")
+        self.flow_mailboxes: dict[str, Mailbox[FlowMessage]] = {}
+        self.watchers = Watchers()
+        self.workers: list[WorkerProcess] = []
+        self.store_fault: str | None = None
+        self.starting = self.closing = False
+        self._start_flow_actor = start_flow_actor
+        self._adding_flow = threading.Lock()
+
+    def flow_mailbox(self, flow: str) -> Mailbox[FlowMessage]:
+        mailbox = self.flow_mailboxes.get(flow)
+        if mailbox is None:
+            with self._adding_flow:
+                if (mailbox := self.flow_mailboxes.get(flow)) is None:
+                    mailbox = self.flow_mailboxes[flow] = Mailbox(f"flow {flow}")
+                    self._start_flow_actor(flow, mailbox)
+        return mailbox
+
+    def submit(self, transition: Callable[..., Any], *arguments: Any) -> None:
+        """Commits a transition, however long the store takes to accept it."""
+        self.writer.post(Job(transition, arguments))
+
+    def request(self, transition: Callable[..., Any], *arguments: Any, alone: bool = False) -> Future[Any]:
+        """Commits a transition for someone who waits to hear its result, or why it was refused."""
+        future: Future[Any] = Future()
+        self.writer.post(Job(transition, arguments, settle(future), refusable=True, alone=alone))
+        return future
+
+
+def settle(future: Future[Any]) -> Answer:
+    future.set_running_or_notify_cancel()  # a caller that goes away cannot take its job back
+    return lambda result, error: future.set_exception(error) if error else future.set_result(result)

@@ -1,0 +1,261 @@
+"""The worker pool: it hands leases to workers, passes their reports to the writer, and replaces them."""
+
+import selectors
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from .actor import Actor, Mailbox, log
+from .hub import Hub
+from .messages import Drain, Halt, Lease, PoolMessage, Reload, ToRun
+from .socket_inbox import SocketInbox
+from .transitions import leases
+from .worker_process import WorkerProcess
+from .writer import Job
+
+_START_PATIENCE_S = 60
+_SOLO_IDLE_S = 60
+_MOST_STARTING = 4
+_FAILED_START_REST_S = 1
+
+
+class Pool(Actor[PoolMessage]):
+    def __init__(
+        self, mailbox: Mailbox[PoolMessage], on_crash: Callable[[BaseException], None], hub: Hub, shared: int
+    ) -> None:
+        super().__init__(mailbox, on_crash)
+        self._hub, self._shared = hub, shared
+        self._workers: list[WorkerProcess] = []
+        self._holders: dict[tuple[str, int], WorkerProcess] = {}
+        self._for_shared: deque[Lease] = deque()
+        self._for_solo: dict[str, deque[Lease]] = {}
+        """By flow, in the order of their turns."""
+        self._solo_flows: dict[WorkerProcess, str] = {}
+        self._jobs: list[Job] = []
+        self._spawn_at = 0.0
+        self._drain: tuple[float, Callable[[], None]] | None = None
+        hub.workers = self._workers
+
+    def _create_actor_inbox(self) -> Any:  # type: ignore[override]
+        self._inbox = SocketInbox(self)
+        return self._inbox
+
+    def handle(self, messages: list[PoolMessage]) -> None:
+        for worker in self._inbox.readable:
+            if worker in self._workers:
+                self._read(worker)
+        for message in messages:
+            self._receive(message)
+        now = time.monotonic()
+        self._enforce_deadlines(now)
+        if self._drain:
+            self._wind_down(now, *self._drain)
+        else:
+            self._dispatch()
+            self._start_workers(now)
+        self._write()
+        jobs, self._jobs = self._jobs, []
+        self._hub.writer.post_all(jobs)
+        self.deadline = self._next_deadline(now)
+
+    def abandon(self, messages: list[PoolMessage]) -> None:
+        self.on_stop()
+        self._hub.writer.post_all([*self._jobs, Job(leases.take_over_all)])
+        self.mailbox.post_all([message for message in messages if isinstance(message, Drain)])
+
+    def on_stop(self) -> None:
+        while self._workers:
+            worker = self._workers.pop()
+            worker.kill()
+            worker.close()
+        self._inbox.close()
+
+    # Messages from the host
+
+    def _receive(self, message: PoolMessage) -> None:
+        if isinstance(message, Lease):
+            (self._for_solo.setdefault(message.flow, deque()) if message.solo else self._for_shared).append(message)
+        elif isinstance(message, ToRun):
+            if worker := self._holders.get((message.run, message.token)):
+                worker.send(*message.frame)
+        elif isinstance(message, Halt):
+            self._halt(message)
+        elif isinstance(message, Reload):
+            for worker in self._workers:
+                worker.outdated = worker.solo and worker.ready
+                self._configure(worker)
+        else:
+            self._drain = (time.monotonic() + message.grace_s, message.done)
+            for worker in self._workers:
+                worker.send("drain")
+
+    def _halt(self, halt: Halt) -> None:
+        if worker := self._holders.get(halt):
+            worker.send("halt", *halt)
+            worker.halted = worker.solo
+            return
+        for waiting in (self._for_shared, *self._for_solo.values()):
+            if lease := next((lease for lease in waiting if lease[:2] == halt), None):
+                waiting.remove(lease)
+
+    def _configure(self, worker: WorkerProcess) -> None:
+        worker.send("configure", {"seed": self._hub.store.seed, "lease": self._hub.catalog.settings.engine.lease})
+
+    # Frames from the workers
+
+    def _read(self, worker: WorkerProcess) -> None:
+        try:
+            self._take_frames(worker)
+        except BlockingIOError:
+            pass
+        except EOFError:
+            self._lose(worker, "exited")
+        except Exception:  # a function can write anything to this socket, and that must cost only its worker
+            log.exception("worker %d sent a frame that cannot be read", worker.pid)
+            self._lose(worker, "garbled")
+
+    def _take_frames(self, worker: WorkerProcess) -> None:
+        for kind, *arguments in worker.read():
+            if kind == "report":
+                self._report(worker, *arguments)
+            elif kind == "arm":
+                position, seconds, record = arguments
+                worker.overruns[position] = (time.monotonic() + seconds, record)
+            elif kind == "disarm":
+                del worker.overruns[arguments[0]]
+            elif kind == "ready":
+                worker.ready = True
+            elif kind != "beat":
+                raise ValueError("unknown frame")
+
+    def _report(self, worker: WorkerProcess, run: str, token: int, records: bytes, request: int, outcome: Any) -> None:
+        if (run, token) not in worker.leases:
+            raise ValueError("a report on a run that this worker does not hold")
+        if outcome:
+            worker.leases.remove((run, token))
+            worker.halted = False
+            del self._holders[run, token]
+        self._jobs.append(
+            Job(leases.report, (run, token, records, outcome), partial(self._reported, run, token, request))
+        )
+
+    def _reported(self, run: str, token: int, request: int, accepted: Any, error: Exception | None) -> None:
+        if error:
+            self._hub.submit(leases.engine_error, run, token, repr(error))
+        if request:
+            self.mailbox.post(ToRun(run, token, ("reply", run, token, request, bool(accepted), None)))
+
+    # Leases
+
+    def _dispatch(self) -> None:
+        shared = [worker for worker in self._workers if worker.ready and not worker.solo]
+        while shared and self._for_shared:
+            self._give(min(shared, key=lambda worker: len(worker.leases)), self._for_shared.popleft())
+        if not self._for_solo:
+            return
+        self._for_solo = {flow: waiting for flow, waiting in self._for_solo.items() if waiting}
+        for worker in self._workers:
+            if self._for_solo and worker.solo and worker.ready and not worker.leases:
+                flow = min(self._for_solo, key=self._solo_workers_of)
+                waiting = self._for_solo.pop(flow)
+                self._solo_flows[worker] = flow
+                self._give(worker, waiting.popleft())
+                if waiting:
+                    self._for_solo[flow] = waiting
+
+    def _solo_workers_of(self, flow: str) -> int:
+        return sum(bool(worker.leases) and served == flow for worker, served in self._solo_flows.items())
+
+    def _give(self, worker: WorkerProcess, lease: Lease) -> None:
+        self._holders[lease.run, lease.token] = worker
+        worker.give(lease)
+
+    def _write(self) -> None:
+        for worker in self._workers:
+            if worker.outgoing:
+                worker.write()
+            if worker.writing != bool(worker.outgoing):
+                worker.writing = not worker.writing
+                events = selectors.EVENT_READ | (selectors.EVENT_WRITE if worker.writing else 0)
+                self._inbox.selector.modify(worker.socket, events, worker)
+
+    # Lives of the workers
+
+    def _wanted(self) -> list[bool]:
+        """For each worker that should be started now, whether it is a solo one."""
+        solo = [worker for worker in self._workers if worker.solo]
+        wanted = [False] * (self._shared - len(self._workers) + len(solo))
+        if self._for_solo:
+            starting = sum(not worker.ready for worker in solo)
+            # Past the cap there is still one for each flow that has none, so that no flow can starve another.
+            unserved = sum(not self._solo_workers_of(flow) for flow in self._for_solo)
+            room = max(self._hub.catalog.settings.engine.solo_workers - len(solo), unserved - starting)
+            needed = sum(map(len, self._for_solo.values()))
+            wanted += [True] * min(room, min(needed, _MOST_STARTING) - starting)
+        return wanted
+
+    def _start_workers(self, now: float) -> None:
+        for solo in self._wanted() if now >= self._spawn_at else ():
+            try:
+                worker = WorkerProcess(self._hub.workspace, solo=solo)
+            except OSError as error:
+                log.error("a worker could not be started: %s", error)
+                self._spawn_at = now + _FAILED_START_REST_S
+                return
+            self._workers.append(worker)
+            self._inbox.selector.register(worker.socket, selectors.EVENT_READ, worker)
+            self._configure(worker)
+
+    def _expires_at(self, worker: WorkerProcess) -> float | None:
+        if not worker.ready:
+            return worker.heard_at + _START_PATIENCE_S
+        if worker.leases:
+            return worker.heard_at + self._hub.catalog.settings.engine.lease
+        return worker.heard_at + (0 if worker.outdated else _SOLO_IDLE_S) if worker.solo else None
+
+    def _enforce_deadlines(self, now: float) -> None:
+        for worker in list(self._workers):
+            if worker.overruns and worker.halted:
+                self._end(worker, leases.give_back)
+            elif worker.overruns and min(worker.overruns.values())[0] <= now:
+                self._end(worker, leases.give_back, now)
+            elif (expiry := self._expires_at(worker)) is not None and expiry <= now:
+                if worker.leases or not worker.ready:
+                    self._lose(worker, "lease_expired")
+                else:
+                    self._end(worker, leases.give_back)
+
+    def _next_deadline(self, now: float) -> float | None:
+        times = [at for worker in self._workers for at, _ in worker.overruns.values()]
+        times += [at for at in map(self._expires_at, self._workers) if at is not None]
+        times += [at for at in (self._spawn_at, self._drain[0] if self._drain else 0) if at > now]
+        return time.time() + min(times) - time.monotonic() if times else None
+
+    def _lose(self, worker: WorkerProcess, cause: str) -> None:
+        log.warning("worker %d is lost (%s), with %d runs", worker.pid, cause, len(worker.leases))
+        if not worker.ready:
+            self._spawn_at = time.monotonic() + _FAILED_START_REST_S
+        self._end(worker, leases.take_over)
+
+    def _end(self, worker: WorkerProcess, take_back: Callable[..., None], overran_by: float = 0) -> None:
+        worker.kill()
+        with suppress(Exception):  # until the end of what it had sent: those steps must not happen again
+            while True:
+                self._take_frames(worker)
+        self._workers.remove(worker)
+        self._solo_flows.pop(worker, None)
+        self._inbox.selector.unregister(worker.socket)
+        worker.close()
+        overran = b"".join(record for at, record in worker.overruns.values() if at <= overran_by)
+        for lease in worker.leases:
+            del self._holders[lease]
+            self._jobs.append(Job(take_back, (*lease, overran) if overran else lease))
+
+    def _wind_down(self, now: float, until: float, done: Callable[[], None]) -> None:
+        if now >= until or not self._holders:
+            for worker in list(self._workers):
+                self._end(worker, leases.give_back)
+            done()

@@ -1,0 +1,43 @@
+"""An inbox that also wakes its actor for sockets, so that one thread serves both."""
+
+import selectors
+import socket
+from contextlib import suppress
+from typing import Any
+
+from .actor import Actor, Inbox
+
+
+class SocketInbox(Inbox):
+    def __init__(self, actor: Actor[Any]) -> None:
+        super().__init__(actor)
+        self.selector = selectors.DefaultSelector()
+        self.readable: list[Any] = []
+        """The `data` of each registered socket that could be read at the last wake."""
+        self._bell, self._ear = socket.socketpair()
+        self._bell.setblocking(False)
+        self._asleep = False
+        self.selector.register(self._ear, selectors.EVENT_READ)
+
+    def put(self, envelope: Any, /) -> None:
+        super().put(envelope)
+        if self._asleep:
+            with suppress(OSError):
+                self._bell.send(b"!")
+
+    def get(self) -> Any:
+        if not self._actor.actor_stopped.is_set():
+            self._asleep = True
+            events = self.selector.select(self.patience_s() if self.empty() else 0)
+            self._asleep = False
+            self.readable = [key.data for key, mask in events if key.data and mask & selectors.EVENT_READ]
+            if any(key.data is None for key, _ in events):
+                self._ear.recv(4096)
+            if self.empty():
+                self._actor.actor_ref.tell(None)
+        return self._rings.get()
+
+    def close(self) -> None:
+        self.selector.close()
+        self._bell.close()
+        self._ear.close()

@@ -1,0 +1,71 @@
+"""Flows are deployed and removed, and the settings change."""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from ...engine.flow import Flow
+from ...engine.settings import Settings
+from ...storage import flows, runs
+from ...storage.flows import FlowRecord, Version
+from ...storage.layout import Table
+from ..catalog import Catalog
+from ..commit import Commit
+from ..hub import Hub
+from ..messages import Reload
+from . import leases
+
+
+class Candidate(NamedTuple):
+    flow: Flow
+    source: str
+    file: str | None
+
+
+@dataclass
+class Deploy:
+    by: str
+    candidates: list[Candidate] = field(default_factory=list)
+    removals: list[str] = field(default_factory=list)
+    settings: tuple[Settings, str] | None = None
+    """With their text, which is kept as the last good settings."""
+
+
+def deploy(commit: Commit, change: Deploy) -> dict[str, int]:
+    """Gives the new versions, by flow. Needs a commit of its own."""
+    catalog = commit.hub.catalog
+    entries: dict[str, tuple[FlowRecord, str, Flow]] = {}
+    new_versions = {}
+    for flow, source, file in change.candidates:
+        old = catalog.known.get(flow.name)
+        record = old.record if old else FlowRecord(flow.name, 0, "", file, change.by)
+        if record.removed or record.fingerprint != flow.fingerprint:
+            record = replace(record, version=record.version + 1, fingerprint=flow.fingerprint, removed=False)
+            flows.put_version(
+                commit.tx, flow.name, record.version, Version(source, commit.now, change.by, flow.runs_python)
+            )
+            new_versions[flow.name] = record.version
+        elif old and old.source != source and (same := flows.get_version(commit.tx, flow.name, record.version)):
+            flows.put_version(commit.tx, flow.name, record.version, same._replace(source=source))
+        entries[flow.name] = (replace(record, file=file), source, flow)
+    for name in change.removals:
+        gone = catalog.get(name)
+        entries[name] = (replace(gone.record, removed=True), gone.source, gone.flow)
+        for ticket in runs.tickets(commit.tx, name):
+            if not ticket.started:
+                leases.reject(commit, commit.known_run(ticket.run))
+    for name, (record, _, _) in entries.items():
+        if name not in catalog.known or catalog.known[name].record != record:
+            flows.put(commit.tx, record)
+    if change.settings:
+        commit.tx.save(Table.META, b"settings", change.settings[1])
+    commit.after(
+        _publish, commit.hub, catalog.changed(change.settings[0] if change.settings else catalog.settings, entries)
+    )
+    return new_versions
+
+
+def _publish(hub: Hub, catalog: Catalog) -> None:
+    hub.catalog = catalog
+    hub.pool.post(Reload())
+    for name in catalog.flows:
+        hub.flow_mailbox(name).ring()

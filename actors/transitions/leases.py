@@ -1,0 +1,129 @@
+"""A run is leased to a worker, reports from it, and is taken back."""
+
+from typing import Any
+
+from ...engine.runs import MAX_ATTEMPTS, Run
+from ...storage import flows, inputs, journals, runs
+from ...storage.checksums import Damaged
+from ..commit import Commit
+from ..messages import Halt, Lease
+from .lifecycle import end, park, problem, requeue
+
+
+def start(commit: Commit, run_id: str) -> None:
+    run = commit.run(run_id)
+    if run is None or run.status != "queued":
+        return None  # its actor hears why from the transition that changed it
+    deployed = commit.hub.catalog.known[run.flow]
+    if run.version is None and deployed.record.removed:
+        return reject(commit, run)
+    try:
+        packed_input = commit.fresh_inputs.get(run.id) or inputs.get(commit.tx, run.id)
+    except Damaged:
+        status = "dropped" if run.version is None else "failed"
+        return end(commit, run, status, error=problem("unreadable", "the stored input is damaged"))
+    try:
+        journal = journals.get(commit.tx, run)
+    except Damaged:
+        return end(commit, run, "failed", error=problem("journal_mismatch", "the run's journal is damaged"))
+    run.version = run.version or deployed.record.version
+    source, runs_python = deployed.source, deployed.flow.runs_python
+    if run.version != deployed.record.version or not source:
+        version = flows.get_version(commit.tx, run.flow, run.version)
+        if version is None:
+            error = problem("version_missing", f"version {run.version} of the flow is not in the store")
+            return end(commit, run, "failed", error=error)
+        source, runs_python = version.source, version.runs_python
+    run.token += 1
+    run.attempts = run.attempts_lost + 1
+    run.started_at = run.started_at or commit.now
+    commit.move(run, "running")
+    solo = runs_python or run.attempts == MAX_ATTEMPTS
+    state = (packed_input, journal, run.generation, len(run.chain))
+    lease = Lease(run.id, run.token, run.flow, run.version, source, deployed.limits, solo, state)
+    return commit.after(commit.hub.pool.post, lease)
+
+
+def reject(commit: Commit, run: Run) -> None:
+    end(commit, run, "dropped", error=problem("rejected", "the flow was removed before this message could start"))
+
+
+def _held(commit: Commit, run_id: str, token: int) -> Run | None:
+    run = commit.run(run_id)
+    return run if run and run.token == token else None
+
+
+def report(commit: Commit, run_id: str, token: int, records: bytes, outcome: list[Any] | None) -> bool:
+    """Stores what a worker sent. Gives whether the run may go on."""
+    run = _held(commit, run_id, token)
+    if run is None:
+        return False
+    journals.append(commit.tx, run, records)
+    commit.save(run)
+    if run.status != "running":
+        return False
+    if outcome:
+        _conclude(commit, run, *outcome)
+    return True
+
+
+def _conclude(commit: Commit, run: Run, status: str, output: Any, error: Any, wake_at: float | None) -> None:
+    if status == "waiting":
+        park(commit, run, wake_at)
+    elif status == "halted":
+        requeue(commit, run)
+    elif status == "engine_error":
+        _engine_error(commit, run, error["message"])
+    else:
+        end(commit, run, status, output=output, error=error)
+
+
+def engine_error(commit: Commit, run_id: str, token: int, cause: str) -> None:
+    """The host itself failed on this run's report."""
+    if (run := _held(commit, run_id, token)) and run.status == "running":
+        commit.after(commit.hub.pool.post, Halt(run.id, token))
+        _engine_error(commit, run, cause)
+
+
+def _engine_error(commit: Commit, run: Run, cause: str) -> None:
+    run.attempts_lost += 1
+    if run.attempts_lost >= MAX_ATTEMPTS:
+        run.token += 1
+        message = f"the engine failed {MAX_ATTEMPTS} times on this run: {cause}"
+        end(commit, run, "failed", error=problem("engine_error", message))
+    else:
+        delays = commit.hub.catalog.settings.engine.retry_delays
+        park(commit, run, commit.now + delays[min(run.attempts_lost, len(delays)) - 1])
+
+
+def give_back(commit: Commit, run_id: str, token: int, records: bytes = b"") -> None:
+    """The host ended the worker on purpose, so the run goes on at no attempt."""
+    report(commit, run_id, token, records, ["halted", None, None, None])
+
+
+def take_over(commit: Commit, run_id: str, token: int) -> None:
+    """The run's worker died."""
+    if (run := _held(commit, run_id, token)) and run.status == "running":
+        run.attempts_lost += 1
+        if run.attempts_lost < MAX_ATTEMPTS:
+            requeue(commit, run)
+        else:
+            run.token += 1
+            message = f"the run died {MAX_ATTEMPTS} times without completing; it is not retried again"
+            end(commit, run, "failed", error=problem("run_died", message))
+
+
+def running(commit: Commit) -> list[Run]:
+    commit.write()
+    return [commit.known_run(run_id) for run_id in list(runs.ids(commit.tx, commit.hub.catalog.known, ["running"]))]
+
+
+def take_over_all(commit: Commit) -> None:
+    """Every worker is gone: the host was killed, or its pool crashed."""
+    for run in running(commit):
+        take_over(commit, run.id, run.token)
+
+
+def give_back_all(commit: Commit) -> None:
+    for run in running(commit):
+        give_back(commit, run.id, run.token)

@@ -1,0 +1,31 @@
+"""Lets a caller hear when a run changes, without polling."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+
+class Watchers:
+    def __init__(self) -> None:
+        self._by_run: dict[str, list[Callable[[], object]]] = {}
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def watching(self, run: str, changed: Callable[[], object]) -> Iterator[None]:
+        """`changed` is called on the writer's thread, so it must only wake someone."""
+        with self._lock:
+            self._by_run.setdefault(run, []).append(changed)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._by_run[run].remove(changed)
+                if not self._by_run[run]:
+                    del self._by_run[run]
+
+    def notify(self, runs: set[str]) -> None:
+        if self._by_run:
+            with self._lock:
+                for run in runs & self._by_run.keys():
+                    for changed in self._by_run[run]:
+                        changed()

@@ -1,0 +1,126 @@
+"""Receives leases from the host, and executes each run as a task."""
+
+import asyncio
+import gc
+import socket
+import traceback
+from pathlib import Path
+from typing import Any
+
+import uvloop
+
+from ...engine.flow import Flow
+from ...engine.interpreter import Execution
+from ...engine.journal import unpack_records
+from ...engine.limits import Limits
+from ...engine.loader import load_flow
+from ...engine.redaction import redact
+from ...engine.values import unpack
+from ...engine.world import Outcome, RunStart
+from ..effects.functions import Functions
+from ..effects.http import HttpCaller
+from .link import Link
+from .run_world import RunWorld
+
+_PROGRESS_S = 0.1
+_WARM_UP = "steps: [{set: {a: 1}}, {if: true, then: [http: 'http://localhost']}, python: 'a:b']"
+
+
+def serve(link: socket.socket, workspace: str) -> None:
+    load_flow(_WARM_UP, "warm-up")  # builds the validators before a run has to wait for them
+    gc.freeze()
+    uvloop.run(Service(Path(workspace)).serve(link))
+
+
+class Service:
+    """Each `on_` method handles the host's frame of that name."""
+
+    def __init__(self, workspace: Path) -> None:
+        self.link = Link(lambda kind, *arguments: getattr(self, f"on_{kind}")(*arguments))
+        self.http = HttpCaller()
+        self.functions = Functions(workspace)
+        self.draining = False
+        self._runs: dict[tuple[str, int], RunWorld] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._sources: dict[tuple[str, int], str] = {}
+        self._flows: dict[tuple[str, int], Flow] = {}
+        self._limits: dict[str, Limits] = {}
+        self._seed = ""
+        self._beat_s = 1.0
+        self._ticking = False
+
+    async def serve(self, link: socket.socket) -> None:
+        self.loop = asyncio.get_running_loop()
+        await self.loop.create_connection(lambda: self.link, sock=link)
+        self.link.send("ready")
+        await self.loop.create_future()  # until the host ends this process
+
+    def on_configure(self, configuration: dict[str, Any]) -> None:
+        self._seed, self._beat_s = configuration["seed"], configuration["lease"] / 4
+
+    def on_flow(self, name: str, version: int, source: str) -> None:
+        self._sources[name, version] = source
+
+    def on_forget(self) -> None:
+        self._sources.clear()
+        self._flows.clear()
+
+    def on_limits(self, flow: str, limits: dict[str, Any]) -> None:
+        self._limits[flow] = Limits.model_construct(**limits)
+
+    def on_run(self, run: str, token: int, flow: str, version: int, *state: Any) -> None:
+        world = self._runs[run, token] = RunWorld(self, run, token)
+        task = self.loop.create_task(self._attempt(world, flow, version, self._sources[flow, version], *state))
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        if not self._ticking:
+            self._tick(self.loop.time())
+
+    def on_reply(self, run: str, token: int, request: int, accepted: bool, value: Any) -> None:
+        if world := self._runs.get((run, token)):
+            world.resolve(request, accepted, value)
+
+    def on_halt(self, run: str, token: int) -> None:
+        if world := self._runs.get((run, token)):
+            world.halted = True
+
+    def on_drain(self) -> None:
+        self.draining = True
+
+    def _tick(self, last_beat: float) -> None:
+        """While there are runs: renews their leases, and shows how far those in a slow call have come."""
+        self._ticking = bool(self._runs)
+        now = self.loop.time()
+        for world in self._runs.values():
+            world.report_if_stale()
+        if now - last_beat >= self._beat_s:
+            self.link.send("beat")
+            last_beat = now
+        if self._ticking:
+            self.loop.call_later(min(_PROGRESS_S, self._beat_s), self._tick, last_beat)
+
+    async def _attempt(
+        self,
+        world: RunWorld,
+        name: str,
+        version: int,
+        source: str,
+        packed_input: bytes,
+        journal: bytes,
+        generation: int,
+        hops: int,
+    ) -> None:
+        try:
+            flow = self._flows.get((name, version)) or self._flows.setdefault((name, version), load_flow(source, name))
+            given, trigger = unpack(packed_input)
+            records = unpack_records(journal) if journal else []
+            run = RunStart(world.run, version, given, trigger, hops, generation, self._seed, records, len(journal))
+            world.execution = Execution(flow, self._limits[name], run, world)
+            world.finish(await world.execution.execute())
+        except Exception as error:
+            secrets = world.execution.concealed if world.execution else ()
+            print(f"engine error in the run {world.run}\n{redact(traceback.format_exc(), secrets)}", flush=True)
+            world.finish(Outcome("engine_error", error={"message": redact(repr(error), secrets)[:1000]}))
+        finally:
+            world.execution = None  # frees the run now, not at the next collection of cycles
+            del self._runs[world.run, world.token]

@@ -1,0 +1,115 @@
+"""The only actor that writes the store. It commits whatever has gathered as soon as its last commit ends."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ..engine.errors import Refusal
+from ..storage.store import StoreError
+from .actor import Actor, Mailbox, log
+from .commit import Commit
+from .messages import Answer
+
+if TYPE_CHECKING:
+    from .hub import Hub
+
+_MOST_JOBS = 1024  # in one commit, so that a flood cannot delay every answer
+_RETRY_S = 0.25
+
+
+class Job(NamedTuple):
+    transition: Callable[..., Any]
+    """Called with the Commit and `arguments`."""
+    arguments: tuple[Any, ...] = ()
+    answer: Answer | None = None
+    refusable: bool = False
+    """If the store fails, a refusable job is answered with 503. Any other is kept until it commits."""
+    alone: bool = False
+    """Gets a commit of its own, because later jobs must see what it does after the commit."""
+
+
+class _Spoiled(Exception):
+    """A job failed after it had changed something, so the commit starts again without it."""
+
+
+class Writer(Actor[Job]):
+    def __init__(self, mailbox: Mailbox[Job], on_crash: Callable[[BaseException], None], hub: Hub) -> None:
+        super().__init__(mailbox, on_crash)
+        self._hub = hub
+        self._jobs = hub.unwritten
+
+    def handle(self, messages: list[Job]) -> None:
+        jobs = self._jobs
+        jobs.extend(messages)
+        self.deadline = None
+        while jobs:
+            batch = [jobs.popleft()]
+            while jobs and len(batch) < _MOST_JOBS and not (batch[0].alone or jobs[0].alone):
+                batch.append(jobs.popleft())
+            try:
+                commit, results = self._commit(batch)
+            except BaseException as error:
+                jobs.extendleft(reversed(batch))
+                if not isinstance(error, StoreError):
+                    raise
+                self._hold(error)
+                return
+            self._announce(commit, batch, results)
+
+    def _commit(self, batch: list[Job]) -> tuple[Commit, list[tuple[Any, Exception | None]]]:
+        failed: dict[int, Exception] = {}
+        while True:
+            try:
+                with self._hub.store.writing() as tx:
+                    commit = Commit(self._hub, tx, time.time())
+                    results = [self._apply(commit, job, index, failed) for index, job in enumerate(batch)]
+                    commit.write()
+            except _Spoiled:
+                continue
+            if tx.writes and self._hub.store_fault:
+                log.warning("the store takes writes again")
+                self._hub.store_fault = None
+            return commit, results
+
+    @staticmethod
+    def _apply(commit: Commit, job: Job, index: int, failed: dict[int, Exception]) -> tuple[Any, Exception | None]:
+        if index in failed:
+            return None, failed[index]
+        changes = commit.changes
+        try:
+            return job.transition(commit, *job.arguments), None
+        except StoreError:
+            raise
+        except Exception as error:
+            if not isinstance(error, Refusal):
+                log.exception("%s failed", job.transition.__name__)
+            elif commit.changes == changes:
+                return None, error
+            failed[index] = error
+            raise _Spoiled from None
+
+    def _announce(self, commit: Commit, batch: list[Job], results: list[tuple[Any, Exception | None]]) -> None:
+        try:
+            commit.announce()
+            for job, (result, error) in zip(batch, results, strict=True):
+                if job.answer:
+                    job.answer(result, error)
+        except Exception as error:
+            # Some actor now lacks news that is on disk. Only a fresh start rebuilds them all.
+            self._hub.fail(error)
+            raise
+
+    def _hold(self, error: BaseException) -> None:
+        if not self._hub.store_fault:
+            log.error("the store cannot be written, so input is refused until it can: %s", error)
+        self._hub.store_fault = str(error)
+        refusal = Refusal(503, "store_unavailable", f"the store cannot be written, so nothing was done: {error}")
+        for _ in range(len(self._jobs)):
+            job = self._jobs.popleft()
+            if not job.refusable:
+                self._jobs.append(job)
+            elif job.answer:
+                job.answer(None, refusal)
+        self.deadline = time.time() + _RETRY_S

@@ -1,0 +1,85 @@
+"""`fuseway serve`: the daemon's process, from its first signal mask to its exit code."""
+
+import gc
+import logging
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+
+from ..actors.worker.main import HOST_SIGNALS
+from ..engine.errors import Refusal
+from .logs import start_logging
+
+log = logging.getLogger("fuseway")
+
+# LMDB gives up the GIL for each put, and would wait this long for it each time beside a busy thread.
+_SWITCH_INTERVAL_S = 0.0005
+
+
+def serve(folder: Path, data: Path, listen: str, workers: int | None) -> int:
+    # First, and so for every thread: a signal that comes during the start waits until it can be obeyed.
+    signal.pthread_sigmask(signal.SIG_BLOCK, HOST_SIGNALS)
+    if not folder.is_dir():
+        raise Refusal(400, "no_workspace", f"{folder} is not a folder")
+    start_logging()
+    sys.setswitchinterval(_SWITCH_INTERVAL_S)
+    return _serve(folder, data, listen, workers or max(1, min((os.cpu_count() or 2) - 1, 4)))
+
+
+def _serve(folder: Path, data: Path, listen: str, workers: int) -> int:
+    import uvloop
+
+    from ..actors.data_folder import DataFolder
+    from ..actors.host import Host
+    from ..web.access import Tokens
+    from ..web.app import build_app
+    from ..web.server import Listener, Server
+
+    with closing(DataFolder(data)) as home:
+        listener = Listener(listen)
+        drains: list[threading.Event] = []
+
+        def shut_down() -> None:
+            if not drains:
+                log.info("shutting down")
+                drains.append(host.drain())
+                server.should_exit = True
+
+        def deploy_again() -> None:
+            try:
+                host.deployer.deploy_folder()
+            except Refusal as refusal:
+                log.error("%s", refusal)
+
+        host = Host(folder, data, workers=workers, beyond_loopback=listener.beyond_loopback, on_failure=shut_down)
+        server = Server(build_app(host, Tokens([home.token, os.environ.get("FUSEWAY_TOKEN", "").strip()])))
+        try:
+            host.start(host.deployer.deploy_folder)
+            _obey_signals(
+                {
+                    signal.SIGTERM: shut_down,
+                    signal.SIGINT: shut_down,
+                    signal.SIGHUP: lambda: threading.Thread(target=deploy_again, name="deploy", daemon=True).start(),
+                }
+            )
+            home.write("address", listener.url)
+            log.info("serving %d flows from %s at %s", len(host.hub.catalog.flows), folder, listener.url)
+            gc.freeze()
+            uvloop.run(server.serve([listener.socket]))
+        finally:
+            host.close(*drains[:1])
+    return 1 if host.failure else 0
+
+
+def _obey_signals(actions: dict[signal.Signals, Callable[[], object]]) -> None:
+    """A thread of its own hears them, however busy the event loop is."""
+
+    def listen() -> None:
+        while True:
+            actions[signal.Signals(signal.sigwait(actions))]()
+
+    threading.Thread(target=listen, name="signals", daemon=True).start()

@@ -1,0 +1,70 @@
+"""Runs a run's branches side by side, and parks the run once all of them are waiting."""
+
+import asyncio
+from collections.abc import Callable, Coroutine, Sequence
+from typing import Any
+
+from .world import World
+
+
+class Parked(Exception):
+    """Unwinds a run that has nothing to do but wait."""
+
+
+class Branches:
+    def __init__(self, world: World) -> None:
+        self.wake_at: float | None = None
+        self._world = world
+        self._busy = 1
+        self._waiting: dict[asyncio.Future[None], float | None] = {}
+
+    async def wait(self, until: float | None) -> None:
+        """Returns when it is worth looking again, or raises Parked."""
+        waiter = asyncio.get_running_loop().create_future()
+        self._waiting[waiter] = until
+        self._rest()
+        cancel = None if until is None or waiter.done() else self._world.call_at(until, lambda: self._wake(waiter))
+        try:
+            await waiter
+        finally:
+            if cancel:
+                cancel()
+
+    def nudge(self) -> None:
+        """Something that a branch may be waiting for has happened."""
+        for waiter in list(self._waiting):
+            self._wake(waiter)
+
+    async def together(self, branches: Sequence[Callable[[], Coroutine[Any, Any, None]]]) -> None:
+        """Returns when every branch has ended. A branch deals with its own step failures."""
+        left = len(branches)
+
+        async def follow(branch: Callable[[], Coroutine[Any, Any, None]]) -> None:
+            nonlocal left
+            try:
+                await branch()
+            finally:
+                left -= 1
+                if left:  # the last branch to end hands its turn back to the caller
+                    self._rest()
+
+        self._busy += max(left - 1, 0)
+        results = await asyncio.gather(*map(follow, branches), return_exceptions=True)
+        if errors := [result for result in results if result is not None]:
+            raise next((error for error in errors if not isinstance(error, Parked)), errors[0])
+
+    def _wake(self, waiter: asyncio.Future[None]) -> None:
+        if waiter in self._waiting:
+            del self._waiting[waiter]
+            self._busy += 1
+            waiter.set_result(None)
+
+    def _rest(self) -> None:
+        self._busy -= 1
+        if self._busy or not self._waiting:
+            return
+        waiting, self._waiting = self._waiting, {}
+        self._busy = len(waiting)
+        self.wake_at = min((until for until in waiting.values() if until is not None), default=None)
+        for waiter in waiting:
+            waiter.set_exception(Parked())

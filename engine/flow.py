@@ -1,0 +1,32 @@
+"""A flow, as its file describes it."""
+
+from collections.abc import Iterator
+
+from pydantic import Field
+
+from .limits import Limits
+from .model import Model, Name
+from .steps.base import Step, Steps
+from .triggers import Triggers
+
+
+class Flow(Model):
+    name: Name = ""
+    description: str = ""
+    on: Triggers = Field(default_factory=Triggers)
+    steps: Steps
+    limits: Limits = Field(default_factory=Limits)
+    # The loader fills these in.
+    name_line: int = Field(1, exclude=True)
+    by_place: dict[str, Step] = Field({}, exclude=True)
+    secrets: frozenset[str] = Field(frozenset(), exclude=True)
+    runs_python: bool = Field(False, exclude=True)
+    fingerprint: str = Field("", exclude=True)
+    """Equal for two files that make the same version."""
+
+    def all_steps(self) -> Iterator[Step]:
+        return iter(self.by_place.values())
+
+    def find(self, label: str) -> Step | None:
+        """The step with this id, or at this place."""
+        return next((step for step in self.all_steps() if step.id == label), self.by_place.get(label))

@@ -1,0 +1,150 @@
+"""Executes a flow. Steps that the journal holds are replayed from it; the rest happen in the World."""
+
+import asyncio
+from collections.abc import Sequence
+
+from .branches import Branches, Parked
+from .errors import FatalError, Halted, StepError
+from .flow import Flow
+from .journal import BEGAN, CAUGHT, DONE, FAILED, MAX_JOURNAL_BYTES, Record
+from .limits import Limits
+from .steps.base import Detour, Jumped, Returned, Step
+from .units import format_size
+from .values import Json, pack
+from .visit import Frame, Visit
+from .world import Outcome, RunStart, World
+
+_STEPS_BETWEEN_YIELDS = 32  # a long run of data steps must not starve the worker's other runs
+
+
+class Execution:
+    """One attempt at one run."""
+
+    def __init__(self, flow: Flow, limits: Limits, run: RunStart, world: World) -> None:
+        self.flow, self.limits, self.run, self.world = flow, limits, run, world
+        self.branches = Branches(world)
+        self.concealed = {secret for name in flow.secrets if (secret := world.secret(name))}
+        self._journal = {record[:3]: record for record in run.records}
+        self._journal_bytes = run.journal_bytes
+        self._revisits: dict[tuple[str, str], int] = {}
+        self._steps = 0
+        self._irreplaceable = self._on_disk = 0
+        self._fatal: FatalError | None = None
+
+    async def execute(self) -> Outcome:
+        """Any exception that leaves this is an engine error."""
+        run = self.run
+        about = {"id": run.id, "flow": self.flow.name, "version": run.version, "hops": run.hops}
+        frame = Frame({"input": run.input, "trigger": run.trigger, "vars": {}, "steps": {}, "run": about})
+        try:
+            await self.follow(self.flow.steps, frame)
+        except Returned as returned:
+            return Outcome("completed", output=returned.output)
+        except (StepError, FatalError) as failure:
+            return Outcome("failed", error=failure.error)
+        except Parked:
+            return Outcome("waiting", wake_at=self.branches.wake_at)
+        except Halted:
+            return Outcome("halted")
+        return Outcome("completed")
+
+    async def follow(self, steps: Sequence[Step], frame: Frame) -> Json:
+        """Executes a list of steps and gives the last one's output."""
+        index, output = 0, None
+        while index < len(steps):
+            try:
+                output = await self._visit(steps[index], frame)
+                index += 1
+            except Jumped as jump:
+                index = next((index for index, step in enumerate(steps) if step.id == jump.target), -1)
+                if index < 0:
+                    raise
+            except Detour as detour:
+                if detour.output is None and detour.keeps_last_output:
+                    detour.output = output
+                raise
+        return output
+
+    async def _visit(self, step: Step, frame: Frame) -> Json:
+        here = (step.place, frame.turns)
+        revisit = self._revisits[here] = self._revisits.get(here, -1) + 1
+        visit = Visit(self, step, frame, revisit)
+        try:
+            if step.counted:
+                self._count_step()
+                if not self._steps % _STEPS_BETWEEN_YIELDS:
+                    await asyncio.sleep(0)
+            record = self._ending(visit) if self.run.records else None
+            # A step with a body is entered again, since replaying its body is what restores `vars`.
+            if record is None or (step.has_body and visit.recorded(BEGAN)):
+                output = await self._perform(visit, already_ended=record is not None)
+            elif record.mark == DONE:
+                output = record.value
+            else:
+                raise StepError.recurring(record.value)
+        except FatalError as fatal:
+            fatal.error["step"] = fatal.error["step"] or step.label
+            self._fatal = self._fatal or fatal  # the other branches end at their next step
+            raise
+        self._publish(step, frame, output)
+        step.conclude(frame, output)
+        return output
+
+    async def _perform(self, visit: Visit, *, already_ended: bool) -> Json:
+        step = visit.step
+        self.world.checkpoint()
+        try:
+            output = await step.perform(visit)
+        except StepError as failure:
+            if failure.error["step"] is None:  # this step's own failure, not one from its body
+                failure.error["step"] = step.label
+                if not already_ended:
+                    visit.write(CAUGHT if visit.frame.in_try else FAILED, failure.error, irreplaceable=step.is_effect)
+            raise
+        except Detour as detour:
+            output = step.output_when_left(detour)
+            if not already_ended:
+                visit.write(DONE, output)
+            self._publish(step, visit.frame, output)
+            raise
+        if not already_ended:
+            visit.write(DONE, output, irreplaceable=step.is_effect)
+        return output
+
+    def _count_step(self) -> None:
+        if self._fatal:
+            raise self._fatal
+        self._steps += 1
+        if self._steps > self.limits.steps_per_run:
+            raise FatalError("step_limit", f"the run went past the {self.limits.steps_per_run} steps allowed")
+
+    def _ending(self, visit: Visit) -> Record | None:
+        return visit.recorded(DONE) or visit.recorded(CAUGHT) or visit.recorded(FAILED)
+
+    @staticmethod
+    def _publish(step: Step, frame: Frame, output: Json) -> None:
+        if step.id:
+            frame.names["steps"] = {**frame.names["steps"], step.id: output}
+
+    def recorded(self, visit: Visit, mark: int, number: int) -> Record | None:
+        record = self._journal.get((visit.position, mark, number))
+        if record and record.kind != visit.step.kind:
+            message = f"the journal holds a '{record.kind}' step where the flow has a '{visit.step.kind}' step"
+            raise FatalError("journal_mismatch", message)
+        return record
+
+    def append(self, record: Record, *, irreplaceable: bool) -> None:
+        packed = pack(record)
+        self._journal_bytes += len(packed)
+        if self._journal_bytes > MAX_JOURNAL_BYTES:
+            raise FatalError("journal_too_big", f"the run's journal grew past {format_size(MAX_JOURNAL_BYTES)}")
+        self._journal[record[:3]] = record
+        self._irreplaceable += irreplaceable
+        self.world.append(record, packed, urgent=irreplaceable)
+
+    async def before_outside_effect(self) -> None:
+        """Waits for the disk, but only if a crash would otherwise repeat or change something."""
+        if self._on_disk < (written := self._irreplaceable):
+            await self.world.flush()
+            self._on_disk = max(self._on_disk, written)
+        self.world.checkpoint()

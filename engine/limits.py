@@ -1,0 +1,32 @@
+"""The guards' limits: their defaults, and the fixed bounds that no setting can pass."""
+
+from typing import Annotated
+
+from .model import DAY_S, Model, duration, size, whole_number
+
+MAX_MESSAGE_BYTES = 16 * 2**20
+_Count = Annotated[int, whole_number(1, 10_000_000)]
+
+
+class Limits(Model):
+    runs_per_minute: _Count = 6000
+    failures_in_a_row: _Count = 100
+    concurrent_runs: Annotated[int, whole_number(1, 1024)] = 16
+    waiting_runs: _Count = 1000
+    backlog: _Count = 100_000
+    fan_out: Annotated[int, whole_number(1, 100_000)] = 100
+    message_size: Annotated[int, size(1, MAX_MESSAGE_BYTES)] = 256 * 1024
+    hops: Annotated[int, whole_number(0, 100)] = 4
+    steps_per_run: Annotated[int, whole_number(1, 100_000)] = 512
+    call_attempts: Annotated[int, whole_number(1, 25)] = 5
+    duplicate_window: Annotated[float, duration(0, 30 * DAY_S)] = 60
+    max_age: Annotated[float, duration(0.01, 365 * DAY_S)] = 300
+    device_commands_per_minute: _Count = 30
+    notification_window: Annotated[float, duration(0, 30 * DAY_S)] = 600
+    breaker_failures: _Count = 10
+    breaker_pause: Annotated[float, duration(0.01, DAY_S)] = 30
+    dead_letters: _Count = 10_000
+
+    def overlaid(self, own: "Limits") -> "Limits":
+        """These limits, changed by those that a flow writes."""
+        return self.model_copy(update={name: getattr(own, name) for name in own.model_fields_set})

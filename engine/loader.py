@@ -1,0 +1,139 @@
+"""Turns a flow's text into a Flow, checking what no single key can check for itself."""
+
+import hashlib
+from dataclasses import dataclass, replace
+
+from .document import Document, InvalidDocument, Path, Problem, read_document
+from .errors import suggest
+from .flow import Flow
+from .model import Model, read_model, read_name
+from .settings import Settings
+from .steps.base import Step
+from .steps.call import Call
+from .steps.leave import EndTurn, Jump, Return
+from .steps.loop import RUN_NAMES, Loop
+from .values import pack
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where a flow is to be deployed. These rules can change, so a stored version is not held to them."""
+
+    settings: Settings
+    beyond_loopback: bool = False
+
+
+def load_flow(source: str, default_name: str, site: Site | None = None) -> Flow:
+    """Raises InvalidDocument, with every problem found."""
+    document = read_document(source)
+    if document.value is None:
+        raise InvalidDocument(Problem(1, "the file is empty; a flow needs 'steps'"))
+    flow = read_model(Flow, document)
+    flow.name_line = document.line(("name",))
+    linker = _Linker(flow, document)
+    try:
+        flow.name = flow.name or read_name(default_name)
+    except ValueError as error:
+        linker.refuse((), f"{error}; rename the file or add 'name:'")
+    linker.link()
+    if site:
+        linker.check_against(site)
+    if linker.problems:
+        raise InvalidDocument(*sorted(linker.problems, key=lambda problem: problem.line))
+    versioned = sorted((key, value) for key, value in document.value.items() if key not in ("limits", "name"))
+    flow.fingerprint = hashlib.sha256(pack(versioned)).hexdigest()
+    return flow
+
+
+@dataclass(frozen=True)
+class _Surroundings:
+    names: frozenset[str] = RUN_NAMES
+    jump_targets: frozenset[str] = frozenset()
+    in_loop: bool = False
+    side_by_side: Step | None = None
+    depth: int = 0
+
+
+class _Linker:
+    def __init__(self, flow: Flow, document: Document) -> None:
+        self.problems: list[Problem] = []
+        self._flow, self._document = flow, document
+        self._lines_by_id: dict[str, int] = {}
+        self._paths: dict[str, Path] = {}
+
+    def refuse(self, path: Path, message: str) -> None:
+        self.problems.append(Problem(self._document.line(path), message))
+
+    def link(self) -> None:
+        flow = self._flow
+        self._link_steps(flow.steps, ("steps",), _Surroundings())
+        flow.runs_python = any(step.kind == "python" for step in flow.all_steps())
+        if flow.on.webhook and flow.on.webhook.auth:
+            self._check_names(flow.on.webhook.auth, ("on", "webhook", "auth"), frozenset({"secrets"}))
+
+    def check_against(self, site: Site) -> None:
+        flow = self._flow
+        most = site.settings.limits.overlaid(flow.limits).call_attempts
+        for step in flow.all_steps():
+            if isinstance(step, Call) and step.options.retry and step.options.retry.attempts > most:
+                path = (*self._paths[step.place], step.kind, "retry", "attempts")
+                self.refuse(path, f"attempts: retry may ask for at most {most}, the limit call_attempts")
+        if site.beyond_loopback and flow.on.webhook and not flow.on.webhook.auth:
+            message = "this host listens beyond loopback, so the webhook needs 'auth'; 'auth: none' leaves it open"
+            self.refuse(("on", "webhook"), message)
+
+    def _link_steps(self, steps: list[Step], path: Path, around: _Surroundings) -> None:
+        around = replace(around, jump_targets=around.jump_targets | {step.id for step in steps if step.id})
+        for index, step in enumerate(steps):
+            here = (*path, index)
+            step.place, step.line, step.depth = ".".join(map(str, here[1:])), self._document.line(here), around.depth
+            self._flow.by_place[step.place], self._paths[step.place] = step, here
+            self._check_step(step, here, around)
+            inside = replace(around, depth=around.depth + 1)
+            if step.runs_side_by_side():
+                inside = replace(inside, jump_targets=frozenset(), in_loop=False, side_by_side=step)
+            if isinstance(step, Loop):
+                inside = replace(inside, names=inside.names | step.own_names(), in_loop=True)
+            for keys, body in step.bodies().items():
+                self._link_steps(body, (*here, *keys), inside)
+
+    def _check_step(self, step: Step, path: Path, around: _Surroundings) -> None:
+        if step.id in self._lines_by_id:
+            self.refuse((*path, "id"), f"the id '{step.id}' is already used on line {self._lines_by_id[step.id]}")
+        elif step.id:
+            self._lines_by_id[step.id] = self._document.line((*path, "id"))
+        names = around.names | ({"secrets"} if step.reads_secrets else {"loop"} if step.kind == "while" else set())
+        self._check_names(step, path, names)
+        at_key = (*path, step.kind)
+        if isinstance(step, Jump) and step.target not in around.jump_targets:
+            advice = suggest(step.target, around.jump_targets)
+            self.refuse(at_key, f"no step in this list or one around it has the id '{step.target}'{advice}")
+        elif isinstance(step, EndTurn) and not around.in_loop:
+            self.refuse(at_key, f"'{step.kind}' stands only inside a loop")
+        elif isinstance(step, Return) and around.side_by_side:
+            self.refuse(at_key, "'return' cannot leave steps that run side by side")
+
+    def _check_names(self, model: Model, path: Path, names: frozenset[str]) -> None:
+        for keys, template in model.templates():
+            for root, *rest in sorted(template.reads):
+                if root == "secrets" and root in names:
+                    self._flow.secrets |= set(rest)
+                elif root == "secrets":
+                    self.refuse((*path, *keys), "secrets are allowed only in http, python and a trigger's auth")
+                elif root not in names:
+                    advice = suggest(root, names) or f"; an expression here can use {', '.join(sorted(names))}"
+                    self.refuse(self._mention(root, (*path, *keys)), f"unknown name '{root}'{advice}")
+
+    def _mention(self, name: str, path: Path) -> Path:
+        """The innermost value under `path` that holds `name`, for the sake of its line."""
+        value = self._document.value
+        try:
+            for key in path:
+                value = value[key]
+        except (LookupError, TypeError):  # written in a shorthand
+            return path
+        while isinstance(value, dict | list):
+            parts = value.items() if isinstance(value, dict) else enumerate(value)
+            key, value = next(((k, v) for k, v in parts if name in str(v) and "{{" in str(v)), ("", None))
+            path = (*path, key)
+        return path

@@ -1,0 +1,36 @@
+"""A workspace's settings: what `fuseway.yaml` may say."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from .document import read_document
+from .limits import Limits
+from .model import DAY_S, Model, OneOrMany, duration, read_model, size, whole_number
+
+_Keep = Annotated[float, duration(0, 36500 * DAY_S)]
+
+
+class EngineSettings(Model):
+    lease: Annotated[float, duration(0.1, DAY_S)] = 300
+    retry_delays: Annotated[list[Annotated[float, duration(0, DAY_S)]], OneOrMany] = Field(default=[10, 60], min_length=1)
+    solo_workers: Annotated[int, whole_number(1, 1024)] = 16
+    grace: Annotated[float, duration(0, 3600)] = 20
+
+
+class Retention(Model):
+    completed: _Keep = 7 * DAY_S
+    failed: _Keep = 30 * DAY_S
+    readings: _Keep = 90 * DAY_S
+    max_size: Annotated[int, size(2**20, 2**39)] = 10 * 2**30
+
+
+class Settings(Model):
+    limits: Limits = Field(default_factory=Limits)
+    engine: EngineSettings = Field(default_factory=EngineSettings)
+    retention: Retention = Field(default_factory=Retention)
+    public_url: str | None = None
+
+
+def load_settings(source: str) -> Settings:
+    return read_model(Settings, read_document(source))

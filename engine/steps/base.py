@@ -1,0 +1,132 @@
+"""What every kind of step has in common, and how a written step finds its kind."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, ClassVar, TypeVar
+
+from pydantic import Field
+
+from ..document import Path
+from ..errors import StepError, suggest
+from ..expressions import Template
+from ..model import Identifier, Misplaced, Model, reads_with
+from ..values import Json, kind_of
+from ..visit import Frame, Visit
+
+KINDS: dict[str, type["Step"]] = {}
+T = TypeVar("T")
+
+
+class Detour(Exception):
+    """Leaves the steps around it, without being a failure."""
+
+    keeps_last_output = False
+    output: Json = None
+
+
+class Jumped(Detour):
+    def __init__(self, target: str) -> None:
+        self.target = target
+
+
+class Returned(Detour):
+    def __init__(self, output: Json) -> None:
+        self.output = output
+
+
+class TurnEnded(Detour):
+    keeps_last_output = True
+
+    def __init__(self, *, last: bool) -> None:
+        self.last = last
+
+
+class Step(Model):
+    kind: ClassVar[str] = ""
+    counted: ClassVar[bool] = True
+    has_body: ClassVar[bool] = False
+    is_effect: ClassVar[bool] = False
+    reads_secrets: ClassVar[bool] = False
+
+    id: Identifier | None = None
+    description: str = ""
+    # The loader fills these in.
+    place: str = Field("", exclude=True)
+    line: int = Field(0, exclude=True)
+    depth: int = Field(0, exclude=True)
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        if cls.kind:
+            KINDS[cls.kind] = cls
+
+    @property
+    def label(self) -> str:
+        return self.id or self.place
+
+    def bodies(self) -> dict[Path, list["Step"]]:
+        """The lists of steps inside this one, by the keys that lead to them."""
+        return {}
+
+    def runs_side_by_side(self) -> bool:
+        return False
+
+    async def perform(self, visit: Visit) -> Json:
+        """Executes the step and gives its output."""
+        raise NotImplementedError
+
+    def conclude(self, frame: Frame, output: Json) -> None:
+        """Acts on the output, whether it is fresh or comes from the journal."""
+
+    def output_when_left(self, detour: Detour) -> Json:
+        """The output of a step whose body was left by `jump`, `return`, `break` or `continue`."""
+        return None
+
+
+def _read_step(written: Json) -> Step:
+    if written in ("break", "continue", "return"):
+        written = {written: None}
+    if not isinstance(written, dict) or not written:
+        raise Misplaced(f"a step is a map such as 'set: {{x: 1}}', not {kind_of(written or None)}")
+    kinds = [key for key in written if key in KINDS]
+    if len(kinds) > 1:
+        raise Misplaced(f"'{kinds[0]}' and '{kinds[1]}' are two steps; start the second with its own '-'", kinds[1])
+    if not kinds:
+        key = next((key for key in written if key not in Step.written_keys()), None)
+        advice = (key and suggest(key, KINDS)) or f"; the steps are {', '.join(sorted(KINDS))}"
+        if key is None:
+            raise Misplaced(f"this step does not say what to do{advice}")
+        raise Misplaced(f"unknown step '{key}'{advice}", key)
+    return KINDS[kinds[0]].model_validate(written)
+
+
+Steps = list[Annotated[Step, reads_with(_read_step)]]
+
+
+def render_as(parse: Callable[[Json], T], template: Template, visit: Visit) -> T:
+    """Renders a value that `parse` must accept."""
+    try:
+        return parse(template.render(visit))
+    except ValueError as error:
+        raise StepError("invalid_value", str(error)) from None
+
+
+def checked_by(parse: Callable[[Json], object], compile_template: Callable[[Json], Template]) -> Any:
+    """A template field that is held to `parse` at deploy if it has no expression."""
+
+    def read(written: Json) -> Template:
+        template = compile_template(written)
+        if template.constant:
+            parse(written)
+        return template
+
+    return reads_with(read)
+
+
+def expect(kind: type[T], value: Json, key: str) -> T:
+    if not isinstance(value, kind):
+        raise StepError("invalid_value", f"'{key}' needs {kind_of(kind())}, not {kind_of(value)}")
+    return value
+
+
+def render_map(template: Template | None, visit: Visit, key: str) -> dict[str, Json]:
+    return {} if template is None else expect(dict, template.render(visit), key)

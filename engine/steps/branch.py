@@ -1,0 +1,24 @@
+"""`if`"""
+
+from pydantic import Field
+
+from ..document import Path
+from ..model import Condition
+from ..values import Json
+from ..visit import Visit
+from .base import Step, Steps
+
+
+class If(Step):
+    kind = "if"
+    has_body = True
+
+    condition: Condition = Field(alias="if")
+    then: Steps
+    otherwise: Steps = Field([], alias="else")
+
+    def bodies(self) -> dict[Path, list[Step]]:
+        return {("then",): self.then, ("else",): self.otherwise}
+
+    async def perform(self, visit: Visit) -> Json:
+        return await visit.execution.follow(self.then if visit.settle(self.condition) else self.otherwise, visit.frame)

@@ -1,0 +1,82 @@
+"""What `http` and `python` share: `retry`, waiting for the disk, and keeping secrets out of results."""
+
+import random
+from collections.abc import Awaitable, Callable
+from typing import Annotated
+
+from ..errors import StepError, TransientError
+from ..journal import ATTEMPT
+from ..model import DAY_S, Model, duration, whole_number
+from ..redaction import redact
+from ..values import Json
+from ..visit import Visit
+from .base import Step
+from .wait import sleep_until
+
+_MAX_GROWN_DELAY_S = 3600
+
+
+class Retry(Model):
+    attempts: Annotated[int, whole_number(1, 1000)] = 3
+    delay: Annotated[float, duration(0, DAY_S)] = 1
+
+    @classmethod
+    def expand(cls, written: Json) -> Json:
+        return {"attempts": written} if type(written) is int else super().expand(written)
+
+    def delay_after(self, attempt: int, key: str) -> float:
+        """Doubles each time, plus up to a quarter that differs between runs but not between replays."""
+        grown = min(self.delay * 2.0 ** (attempt - 1), max(self.delay, _MAX_GROWN_DELAY_S))
+        return grown * random.Random(f"{key}{attempt}").uniform(1, 1.25)
+
+
+class CallOptions(Model):
+    timeout: Annotated[float, duration(0.001, DAY_S)] = 30
+    retry: Retry | None = None
+
+
+class Call(Step):
+    is_effect = True
+    reads_secrets = True
+
+    @property
+    def options(self) -> CallOptions:
+        raise NotImplementedError
+
+    def prepare(self, visit: Visit) -> Callable[[int], Awaitable[Json]]:
+        """Renders the call, and gives a function that makes one numbered attempt at it."""
+        raise NotImplementedError
+
+    async def perform(self, visit: Visit) -> Json:
+        concealed = visit.execution.concealed
+        try:
+            return redact(await self._attempts(visit), concealed)
+        except StepError as failure:
+            failure.error = _redacted(failure, concealed)
+            raise
+
+    async def _attempts(self, visit: Visit) -> Json:
+        execution, retry = visit.execution, self.options.retry
+        make_attempt = self.prepare(visit)
+        attempt = 1
+        while True:
+            earlier = visit.recorded(ATTEMPT, attempt)
+            if earlier is None:
+                await execution.before_outside_effect()
+                try:
+                    return await make_attempt(attempt)
+                except TransientError as failure:
+                    if retry is None:
+                        raise
+                    if attempt >= min(retry.attempts, execution.limits.call_attempts):
+                        failure.error["attempts"] = attempt  # says that they ran out
+                        raise
+                    delay = max(retry.delay_after(attempt, visit.idempotency_key()), failure.retry_after_s)
+                    again = {"error": _redacted(failure, execution.concealed), "next_at": execution.world.now() + delay}
+                    earlier = visit.write(ATTEMPT, again, attempt, irreplaceable=True)
+            await sleep_until(visit, earlier.value["next_at"])
+            attempt += 1
+
+
+def _redacted(failure: StepError, concealed: set[str]) -> Json:
+    return {name: fact if name == "code" else redact(fact, concealed) for name, fact in failure.error.items()}

@@ -1,0 +1,45 @@
+"""Every table and the shape of its keys. A stored name or key shape changes only with a new format.
+
+Parts of a key are joined by NUL, which no name may hold. Numbers and times are 8 bytes, big-endian,
+so that keys sort by them. Values are msgpack.
+"""
+
+from enum import StrEnum
+
+FORMAT = 1
+
+
+class Table(StrEnum):
+    META = "meta"  # name -> value
+    COUNTS = "counts"  # subject, labels... -> integer
+    FLOWS = "flows"  # flow -> FlowRecord
+    VERSIONS = "versions"  # flow, number -> Version
+    RUNS = "runs"  # run -> Run
+    RUN_INDEX = "run_index"  # flow, status, run -> Ticket if queued
+    INPUTS = "inputs"  # run -> checksum + [input, trigger]
+    JOURNALS = "journals"  # run, part number -> checksum + records
+    DUES = "dues"  # time + kind, subject -> nothing
+
+
+def key(*parts: str) -> bytes:
+    return "\0".join(parts).encode()
+
+
+def prefix(*parts: str) -> bytes:
+    return "\0".join((*parts, "")).encode()
+
+
+def parts(stored: bytes) -> list[str]:
+    return stored.decode().split("\0")
+
+
+def number(value: int) -> bytes:
+    return value.to_bytes(8)
+
+
+def instant(seconds: float) -> bytes:
+    return number(max(0, int(seconds * 1e6)))
+
+
+def seconds_of(stored: bytes) -> float:
+    return int.from_bytes(stored[:8]) / 1e6

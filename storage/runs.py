@@ -1,0 +1,55 @@
+"""Runs, and their index by flow and status, which is also each flow's queue."""
+
+import heapq
+from collections.abc import Iterable, Iterator
+
+from ..engine.runs import Run, Ticket
+from ..engine.values import pack, unpack
+from .layout import Table, key, prefix
+from .rows import row_of
+from .store import Tx
+
+_row = row_of(Run)
+
+
+def get(tx: Tx, run: str) -> Run | None:
+    row = tx.load(Table.RUNS, run.encode()) if 0 < len(run) < 100 else None
+    return row and Run(*row)
+
+
+def put(tx: Tx, run: Run, stored_status: str | None) -> None:
+    tx.save(Table.RUNS, run.id.encode(), _row(run))
+    if stored_status not in (None, run.status):
+        tx.delete(Table.RUN_INDEX, key(run.flow, stored_status or "", run.id))
+    if run.status == "queued":
+        tx.put(Table.RUN_INDEX, key(run.flow, run.status, run.id), pack(run.ticket()))
+    elif run.status != stored_status:
+        tx.put(Table.RUN_INDEX, key(run.flow, run.status, run.id))
+
+
+def delete(tx: Tx, run: Run) -> None:
+    tx.delete(Table.RUNS, run.id.encode())
+    tx.delete(Table.RUN_INDEX, key(run.flow, run.status, run.id))
+
+
+def tickets(tx: Tx, flow: str) -> list[Ticket]:
+    queue = [Ticket(*unpack(value)) for _, value in tx.scan(Table.RUN_INDEX, prefix(flow, "queued"))]
+    return sorted(queue, key=lambda ticket: ticket.queued_at)
+
+
+def newest_ids(tx: Tx, before: str | None = None) -> Iterator[str]:
+    after = before.encode() if before else None
+    return (run.decode() for run, _ in tx.scan(Table.RUNS, after=after, backwards=True))
+
+
+def ids(
+    tx: Tx, flows: Iterable[str], statuses: Iterable[str], *, after: str | None = None, backwards: bool = False
+) -> Iterator[str]:
+    """The runs of these flows in these statuses, in order of acceptance."""
+    start = after.encode() if after else None
+    scans = [
+        tx.scan(Table.RUN_INDEX, prefix(flow, status), after=start, backwards=backwards)
+        for flow in flows
+        for status in statuses
+    ]
+    return (run.decode() for run, _ in heapq.merge(*scans, reverse=backwards))

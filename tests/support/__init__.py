@@ -1,0 +1,1 @@
+"""What the tests share: a real daemon, a partner on loopback, and waiting on conditions."""

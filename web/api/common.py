@@ -1,0 +1,84 @@
+"""What the API's routes share: the host, pages of a list, and small JSON bodies."""
+
+import unicodedata
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from itertools import islice
+from typing import Annotated, Any, TypeVar
+
+from fastapi import Depends, Query, Request
+
+from ...actors.host import Host
+from ...engine.document import Document, InvalidDocument
+from ...engine.errors import Refusal
+from ...engine.model import M, Model, read_model
+from ...engine.values import Json
+from ..incoming import Incoming
+from ..replies import Reply
+
+T = TypeVar("T")
+_MAX_OPTIONS_BYTES = 2**20
+
+
+async def _host(request: Request) -> Host:
+    host: Host = request.app.state.host
+    return host
+
+
+async def _flow_name(name: str) -> str:
+    return unicodedata.normalize("NFC", name)
+
+
+TheHost = Annotated[Host, Depends(_host)]
+FlowName = Annotated[str, Depends(_flow_name)]
+
+
+@dataclass
+class Page:
+    limit: int
+    cursor: str | None
+
+    def of(self, things: Iterable[T], view: Callable[[T], Json], cursor_of: Callable[[T], object]) -> Reply:
+        found = list(islice(things, self.limit + 1))
+        more = str(cursor_of(found[-2])) if len(found) > self.limit else None
+        return Reply({"items": [view(thing) for thing in found[: self.limit]], "next": more})
+
+    def number(self) -> int | None:
+        """The cursor of a list whose items are numbered."""
+        if self.cursor and not (self.cursor.isascii() and self.cursor.isdigit() and len(self.cursor) < 19):
+            raise Refusal(400, "bad_request", "cursor: pass the 'next' of the page before")
+        return int(self.cursor) if self.cursor else None
+
+
+async def _page(
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100, cursor: Annotated[str | None, Query(max_length=120)] = None
+) -> Page:
+    return Page(limit, cursor or None)
+
+
+Paging = Annotated[Page, Depends(_page)]
+
+
+async def body_value(request: Request, limit: int = _MAX_OPTIONS_BYTES) -> Json:
+    incoming = Incoming(request.scope, request.receive)
+    return incoming.value(await incoming.raw(limit), limit)
+
+
+async def options(request: Request, model: type[M]) -> M:
+    """Reads the body as any input is read, so that curl needs no content type."""
+    try:
+        return read_model(model, Document(await body_value(request), {}))
+    except InvalidDocument as invalid:
+        raise Refusal(400, "bad_request", "; ".join(problem.message for problem in invalid.problems)) from None
+
+
+def takes(model: type[Model] | None = None, media_type: str = "application/json") -> dict[str, Any]:
+    """Describes, for OpenAPI, a body that the route reads by itself."""
+    return {"requestBody": {"content": {media_type: {"schema": model.model_json_schema() if model else {}}}}}
+
+
+def one_of(value: str | None, known: Iterable[str], parameter: str) -> list[str]:
+    """A filter: the one value that was asked for, or all of them."""
+    if value and value.lower() not in known:
+        raise Refusal(400, "bad_request", f"{parameter}: must be one of {', '.join(known)}")
+    return [value.lower()] if value else list(known)

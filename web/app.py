@@ -1,0 +1,56 @@
+"""Puts the doors and the API together as one ASGI application."""
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp
+
+from .. import __version__
+from ..actors.host import Host
+from ..engine.errors import Refusal
+from .access import Tokens
+from .api import flows, health, runs
+from .doors import Doors
+from .replies import Reply, internal_error, refused
+
+_CODES_BY_STATUS = {404: "not_found", 405: "method_not_allowed"}
+
+
+def build_app(host: Host, tokens: Tokens) -> ASGIApp:
+    api = FastAPI(
+        title="Fuseway",
+        version=__version__,
+        openapi_url="/api/openapi.json",
+        docs_url=None,  # those pages load scripts from elsewhere
+        redoc_url=None,
+        default_response_class=Reply,
+        exception_handlers={
+            Refusal: _refusal,
+            HTTPException: _no_route,
+            RequestValidationError: _bad_request,
+            Exception: _crash,
+        },
+    )
+    api.state.host, api.state.tokens = host, tokens
+    for module in (health, flows, runs):
+        api.include_router(module.router)
+    return Doors(host, api)
+
+
+async def _refusal(_request: Request, refusal: Refusal) -> Reply:
+    return refused(refusal)
+
+
+async def _no_route(request: Request, error: HTTPException) -> Reply:
+    message = f"{request.method} {request.scope['path'][:200]}: {error.detail}"
+    refusal = Refusal(error.status_code, _CODES_BY_STATUS.get(error.status_code, "bad_request"), message)
+    return refused(refusal, dict(error.headers or {}))
+
+
+async def _bad_request(_request: Request, error: RequestValidationError) -> Reply:
+    causes = (f"{problem['loc'][-1]}: {problem['msg']}" for problem in error.errors())
+    return refused(Refusal(400, "bad_request", "; ".join(causes)))
+
+
+async def _crash(_request: Request, _error: Exception) -> Reply:
+    return internal_error()

@@ -1,0 +1,67 @@
+"""Reads a request that carries input."""
+
+import re
+from functools import lru_cache
+from urllib.parse import parse_qs
+
+from starlette.types import Receive, Scope
+
+from ..engine.bodies import decompress, read_body
+from ..engine.errors import Refusal
+from ..engine.units import format_size
+from ..engine.values import Json
+
+_CREDENTIAL = re.compile(r"auth|cookie|token|secret|passw|signature|hmac|jwt|credential|session|(?<!idempotency-)key")
+
+
+class Incoming:
+    __slots__ = ("_receive", "_scope", "headers")
+
+    def __init__(self, scope: Scope, receive: Receive) -> None:
+        self._scope, self._receive = scope, receive
+        self.headers: dict[str, str] = {}
+        for raw_name, raw_value in scope["headers"]:
+            name, value = raw_name.decode("latin-1"), raw_value.decode(errors="replace")
+            self.headers[name] = f"{self.headers[name]}, {value}" if name in self.headers else value
+
+    async def raw(self, limit: int) -> bytes:
+        """The body as it was sent. One that is too large is refused without being read."""
+        if int(self.headers.get("content-length", 0)) > limit:
+            raise _too_big(limit)
+        body = bytearray()
+        while True:
+            event = await self._receive()
+            if event["type"] == "http.disconnect":
+                raise Refusal(400, "bad_body", "the connection closed before the body had arrived")
+            body += event["body"]
+            if len(body) > limit:
+                raise _too_big(limit)
+            if not event.get("more_body"):
+                return bytes(body)
+
+    def value(self, raw: bytes, limit: int) -> Json:
+        if encoding := self.headers.get("content-encoding"):
+            raw = decompress(raw, encoding, limit)
+        return read_body(raw, self.headers.get("content-type", ""))
+
+    def bearer_token(self) -> str:
+        scheme, _, token = self.headers.get("authorization", "").partition(" ")
+        return token.strip() if scheme.lower() == "bearer" else ""
+
+    def context(self) -> dict[str, Json]:
+        """The headers and the query, for `trigger`. Credentials are left out, since all of this is stored."""
+        query = self._scope["query_string"]
+        values = parse_qs(query.decode(errors="replace"), keep_blank_values=True) if query else {}
+        return {
+            "headers": {name: value for name, value in self.headers.items() if not _is_credential(name)},
+            "query": {name: found[0] if len(found) == 1 else found for name, found in values.items()},
+        }
+
+
+@lru_cache(maxsize=1024)
+def _is_credential(header: str) -> bool:
+    return bool(_CREDENTIAL.search(header))
+
+
+def _too_big(limit: int) -> Refusal:
+    return Refusal(413, "msg_too_big", f"the body is larger than the {format_size(limit)} allowed")
