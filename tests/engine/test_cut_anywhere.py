@@ -1,0 +1,94 @@
+"""The central property: a run that is cut and resumed does what one that was never cut does."""
+
+import itertools
+from collections import Counter
+
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from support.world import FakeWorld
+
+quick = settings(max_examples=120, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+CONDITIONS = ["true", "vars.n is even", "vars.n < 3", "input.absent"]
+BODY = {"n": "{{ vars.n }}", "id": "{{ uuid() }}", "at": "{{ now() }}"}
+
+
+@st.composite
+def flows(draw):
+    ids = (f"s{number}" for number in itertools.count())
+
+    def steps(depth, targets, in_loop):
+        own = [next(ids) for _ in range(draw(st.integers(1, 3) if depth else st.integers(2, 4)))]
+        return [{"id": id, **step(depth, targets + own, in_loop)} for id in own]
+
+    def step(depth, targets, in_loop):
+        def body(in_loop=in_loop):
+            return steps(depth + 1, targets, in_loop)
+
+        def call(path, **options):
+            return {"http": {"url": f"http://partner/{path}", "json": BODY, **options}}
+
+        def sometimes(step):
+            return {"if": draw(st.sampled_from(CONDITIONS[:3])), "then": [count(), step]}
+
+        def count():
+            return {"set": {"n": "{{ vars.n + 1 }}"}}
+
+        nested = [
+            lambda: {"try": body()},
+            lambda: {"try": [*body(), call("404")]},
+            lambda: {"for": [1, 2], "do": body(True)},
+            lambda: {"while": "vars.n < 4", "max_turns": 2, "do": [count(), *body(True)]},
+            lambda: {"if": draw(st.sampled_from(CONDITIONS)), "then": body(), "else": body()},
+        ]
+        plain = [
+            lambda: call("ok"),
+            count,
+            lambda: {"wait": draw(st.integers(0, 60))},
+            lambda: sometimes({"jump": draw(st.sampled_from(targets))}),
+            lambda: sometimes(call("503", retry={"attempts": 2})),
+            lambda: sometimes({"fail": "at {{ vars.n }}"}),
+            lambda: sometimes({"return": "{{ vars.n }}"}),
+            *(lambda kind=kind: sometimes({kind: None}) for kind in ("break", "continue") if in_loop),
+        ]
+        return draw(st.sampled_from(nested + plain if depth < 3 else plain))()
+
+    return [{"set": {"n": 0}}, *steps(0, [], False), {"return": ["{{ vars }}", "{{ steps }}"]}]
+
+
+def world_for(flow):
+    return FakeWorld(flow, {}, steps_per_run=30)
+
+
+def story(world):
+    return Counter(repr((record[:4], record.value)) for record in world.records)
+
+
+@quick
+@given(flows())
+def test_a_cut_after_any_record_changes_neither_result_nor_effects(flow):
+    whole = world_for(flow)
+    expected = whole.finish()
+    for cut in range(1, len(whole.records) + 1):
+        world = world_for(flow)
+        world.crash_after_record = cut
+        assert world.finish() is None
+        assert world.finish() == expected
+        assert world.calls == whole.calls
+        assert story(world) == story(whole)
+
+
+@quick
+@given(flows())
+def test_a_crash_in_a_call_repeats_only_that_call_with_its_key_and_body(flow):
+    whole = world_for(flow)
+    whole.finish()
+    for cut in range(1, len(whole.calls) + 1):
+        world = world_for(flow)
+        world.crash_in_call = cut
+        assert world.finish() is None
+        del world.records[world.on_disk :]  # all that the run had not waited for is lost
+        world.clock += 1000
+        world.finish()
+        assert world.calls[: cut + 1] == [*whole.calls[:cut], whole.calls[cut - 1]]
+        assert len(world.calls) == len(whole.calls) + 1

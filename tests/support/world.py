@@ -1,0 +1,81 @@
+"""The interpreter's World in memory, on a fake clock."""
+
+import asyncio
+import json
+from functools import lru_cache
+
+from fuseway.engine.calls import NO_JSON
+from fuseway.engine.errors import StepError, TransientError
+from fuseway.engine.interpreter import Execution
+from fuseway.engine.journal import pack_records, unpack_records
+from fuseway.engine.limits import Limits
+from fuseway.engine.loader import load_flow
+from fuseway.engine.world import RunStart
+
+_load = lru_cache(maxsize=8)(load_flow)
+
+
+class Crash(BaseException):
+    pass
+
+
+class FakeWorld:
+    """A call to /404 or /503 fails so; any other echoes its body."""
+
+    def __init__(self, flow, given=None, **limits):
+        self.flow = _load(flow if isinstance(flow, str) else json.dumps({"steps": flow}), "test")
+        self.given, self.limits = given, Limits(**limits)
+        self.clock = 1_800_000_000.0
+        self.records, self.calls = [], []
+        self.on_disk = 0
+        self.crash_after_record = self.crash_in_call = None
+        self.secrets = {}
+
+    def attempt(self):
+        """Gives None if the attempt crashed."""
+        self.on_disk, self._crashed = len(self.records), False
+        run = RunStart("run", 1, self.given, {}, records=unpack_records(pack_records(self.records)))
+        try:
+            return asyncio.run(Execution(self.flow, self.limits, run, self).execute())
+        except Crash:
+            return None
+
+    def finish(self):
+        while (outcome := self.attempt()) and outcome.status == "waiting":
+            self.clock = outcome.wake_at
+        return outcome
+
+    def now(self):
+        return self.clock
+
+    def secret(self, name):
+        return self.secrets.get(name)
+
+    def checkpoint(self):
+        if self._crashed:
+            raise Crash
+
+    def append(self, record, packed, *, urgent):
+        self.checkpoint()
+        self.records.append(record)
+        self._crashed = len(self.records) == self.crash_after_record
+        self.checkpoint()
+
+    async def flush(self):
+        self.checkpoint()
+        self.on_disk = len(self.records)
+
+    def call_at(self, when, callback):
+        return lambda: None
+
+    async def http(self, call):
+        self.checkpoint()
+        body = None if call.json is NO_JSON else call.json
+        self.calls.append((call.idempotency_key, call.url, json.dumps(body)))
+        self._crashed = len(self.calls) == self.crash_in_call
+        self.checkpoint()
+        if call.url.endswith("/404"):
+            raise StepError("http_status", "not found", http_status=404)
+        if call.url.endswith("/503"):
+            raise TransientError("http_status", "unavailable", http_status=503)
+        return {"status": 200, "body": body}
