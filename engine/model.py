@@ -23,6 +23,8 @@ _EXPECTED = {
     "list": "a list",
     "dict": "a map",
 }
+# What other tools call a key, where no spelling is close enough to suggest it.
+_ELSEWHERE = {"name": "id", "steps": "do", "trigger": "on", "triggers": "on", "params": "query", "data": "json"}
 
 
 class Misplaced(ValueError):
@@ -54,15 +56,22 @@ class Model(BaseModel):
             raise ValueError(f"expected a map with keys such as {', '.join(known[:6])}, not {kind_of(written)}")
         for key in written:
             if key not in known:
-                raise Misplaced(f"unknown key '{key}'{cls._advice(key, known)}", key)
-        return written
+                raise Misplaced(f"unknown key '{key}'{cls._advice(key, known, written)}", key)
+        return {key: value for key, value in written.items() if (key, value) != ("description", None)}
 
     @classmethod
-    def _advice(cls, key: str, known: list[str]) -> str:
+    def _advice(cls, key: str, known: list[str], written: dict[str, Json]) -> str:
         for name, field in cls.model_fields.items():
             inner = field.annotation
             if isinstance(inner, type) and issubclass(inner, Model) and key in inner.written_keys():
                 return f"; it belongs inside '{field.alias or name}'"
+        if key in ("catch", "except") and "try" in known:
+            return "; give the try an id, and follow it with 'if: steps.ID.failed'"
+        if _ELSEWHERE.get(key) in known:
+            return f"; did you mean '{_ELSEWHERE[key]}'?"
+        before = list(written)[: list(written).index(key)]
+        if before and written[before[-1]] is None and not suggest(key, known):
+            return f"; if it belongs inside '{before[-1]}', indent it further"
         return suggest(key, known) or f"; the keys here are {', '.join(known)}"
 
     def templates(self) -> Iterator[tuple[Path, Template]]:
@@ -88,19 +97,33 @@ def read_model(model: type[M], document: Document) -> M:
 
 def _problem(details: ErrorDetails, document: Document) -> Problem:
     path = tuple(part for part in details["loc"] if part != "[key]")
-    key = next((part for part in reversed(path) if isinstance(part, str)), "")
     cause = details.get("ctx", {}).get("error")
     if details["type"] == "missing":
-        return Problem(document.line(path), f"'{key}' is missing")
+        return Problem(document.line(path), f"'{path[-1]}' is missing")
+    key = _written_key(document.value, path)
     if cause is not None:
         message = str(cause)
     elif expected := _EXPECTED.get(details["type"].split("_")[0]):
         message = f"expected {expected}, not {kind_of(details['input'])}"
+        if expected == "a list":
+            message += "; start each item with '- '"
     else:
         message = details["msg"].replace("Input should be", "must be")
     if key and not isinstance(cause, Misplaced):
         message = f"{key}: {message}"
     return Problem(document.line((*path, *getattr(cause, "path", ()))), message)
+
+
+def _written_key(value: Json, path: Path) -> str:
+    """The last key of `path` that is in the file: a shorthand leaves the inner ones out."""
+    key = ""
+    for part in path:
+        try:
+            value = value[part]
+        except (LookupError, TypeError):
+            break
+        key = part if isinstance(part, str) else key
+    return key
 
 
 def reads_with(read: Callable[[Any], Any], written_as: Any = Any) -> PlainValidator:
@@ -136,6 +159,8 @@ def size(low: int, high: int) -> PlainValidator:
 
 def read_name(written: Json) -> str:
     """Names stand in URLs, store keys and metric labels, so they are short and plain."""
+    if type(written) in (int, float):
+        raise ValueError(f"{repr(written)[:60]} is read as a number; quote it")
     name = unicodedata.normalize("NFC", written) if isinstance(written, str) else ""
     if not regex.fullmatch(r"\w([\w .:-]*\w)?", name) or len(name.encode()) > 120:
         raise ValueError(

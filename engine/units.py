@@ -35,6 +35,8 @@ def parse_duration(written: object) -> float:
     if isinstance(written, int | float) and not isinstance(written, bool):
         seconds = min(written, MAX_DURATION_S + 1) if written >= 0 else -1
     elif isinstance(written, str) and len(written) < 100:
+        if re.fullmatch(_NUMBER + r"\s*M", written.strip()):
+            raise ValueError(f"{_shown(written)} could be minutes or months; write m for minutes, or count in days")
         text = written.strip().lower()
         parts = _PART.findall(text)
         if re.fullmatch(_NUMBER, text):
@@ -66,6 +68,10 @@ def parse_rate(written: object) -> float:
 
 def parse_time(written: object) -> datetime:
     """An instant, from RFC 3339 text (UTC if it names no offset) or seconds since 1970."""
+    if type(written) is int and 0 < written < 10**8 and re.fullmatch(r"20\d\d(0[1-9]|1[0-2])[0-3]\d", str(written)):
+        raise ValueError(f"{written} would be read as seconds since 1970; write a date like 2027-01-31")
+    if isinstance(written, str) and re.fullmatch(r"[0-9]{9,20}", written.strip()):
+        written = int(written)  # fromisoformat reads some of these as a day in the 1700s
     try:
         if isinstance(written, int | float) and not isinstance(written, bool):
             return datetime.fromtimestamp(written, UTC)
