@@ -63,7 +63,9 @@ class Pool(Actor[PoolMessage]):
 
     def abandon(self, messages: list[PoolMessage]) -> None:
         self.on_stop()
-        self._hub.writer.post_all([*self._jobs, Job(leases.take_over_all)])
+        # Only a run that had reached a worker spends an attempt, or a few crashes in a row would fail them all.
+        lost = [Job(leases.take_over, lease) for lease in self._holders]
+        self._hub.writer.post_all([*self._jobs, *lost, Job(leases.give_back_all)])
         self.mailbox.post_all([message for message in messages if isinstance(message, Drain)])
 
     def on_stop(self) -> None:

@@ -1,0 +1,140 @@
+"""Functions of the workspace, called in real workers."""
+
+import json
+import signal
+
+from support.processes import alive
+from support.waiting import until
+
+JOBS = """
+    import asyncio, json, os, subprocess, sys, time
+    from fuseway import step
+
+    def note(*others):
+        context = step.context()
+        with open(context.flow, "a") as notes:
+            print(json.dumps({"pids": [os.getpid(), *others], "key": context.idempotency_key}), file=notes)
+
+    def hang():
+        note(subprocess.Popen(["sleep", "600"]).pid)
+        time.sleep(600)
+
+    async def hang_async():
+        note()
+        while True:
+            try:
+                await asyncio.sleep(600)
+            except asyncio.CancelledError:
+                pass
+
+    def hang_once():
+        return hang() if step.context().attempt == 1 else note() or "second time"
+
+    def bystander():
+        while not os.path.exists("go"):
+            time.sleep(0.02)
+
+    def add(a, b):
+        return a + b
+
+    async def add_async(a, b):
+        return a + b
+
+    def boom():
+        note()
+        raise ValueError("no such order")
+
+    def leave():
+        sys.exit(3)
+"""
+
+
+def notes(daemon, flow):
+    return [json.loads(line) for line in (daemon.root / flow).read_text().splitlines()]
+
+
+def test_an_overrunning_function_is_really_ended_at_no_attempt_and_no_cost_to_others(daemon, partner):
+    daemon.write("jobs.py", JOBS)
+    daemon.start(
+        plain="steps: [http: PARTNER/before, python: {call: 'jobs:hang', timeout: 1s}]",
+        awaiting="steps: [python: {call: 'jobs:hang_async', timeout: 1s}]",
+        retried="steps: [python: {call: 'jobs:hang', timeout: 1s, retry: {attempts: 2, delay: 10ms}}]",
+        mended="""
+            steps:
+              - {id: a, python: {call: "jobs:hang_once", timeout: 1s, retry: {attempts: 2, delay: 10ms}}}
+              - return: "{{ steps.a }}"
+        """,
+        bystander="steps: [python: {call: 'jobs:bystander', timeout: 5m}]",
+    )
+    runs = {flow: daemon.trigger(flow) for flow in ("bystander", "plain", "awaiting", "retried", "mended")}
+
+    for flow, calls in {"plain": 1, "awaiting": 1, "retried": 2}.items():
+        run = daemon.wait(runs[flow], "failed")
+        assert (run["error"]["code"], run["attempts"]) == ("timeout", 1)
+        made = notes(daemon, flow)
+        assert (len(made), len({call["key"] for call in made})) == (calls, 1)
+        until(lambda made=made: not any(alive(pid) for call in made for pid in call["pids"]), "the function to end")
+    mended = daemon.wait(runs["mended"], "completed")
+    assert (mended["output"], mended["attempts"]) == ("second time", 1)
+    (daemon.root / "go").touch()
+    assert daemon.wait(runs["bystander"], "completed")["attempts"] == 1
+    assert len(partner.calls) == 1
+
+
+def test_a_function_gives_its_result_and_an_exception_is_a_step_failure(daemon):
+    daemon.write("jobs.py", JOBS)
+    daemon.start(
+        sums="""
+            steps:
+              - {id: a, python: {call: "jobs:add", args: {a: 1, b: "{{ input }}"}}}
+              - {id: b, python: {call: "jobs:add_async", args: {a: 10, b: "{{ steps.a }}"}}}
+              - return: "{{ steps.b }}"
+        """,
+        boom="steps: [python: {call: 'jobs:boom', retry: {attempts: 3, delay: 10ms}}]",
+        leave="steps: [python: 'jobs:leave']",
+    )
+    assert daemon.wait(daemon.trigger("sums", 2), "completed")["output"] == 13
+    for flow, message in {"boom": "ValueError: no such order", "leave": "SystemExit: 3"}.items():
+        run = daemon.wait(daemon.trigger(flow), "failed")
+        assert (run["error"]["code"], run["attempts"]) == ("action_failed", 1)
+        assert message in run["error"]["message"]
+    assert len(notes(daemon, "boom")) == 3
+
+
+def test_a_deploy_reloads_code_without_a_new_version_and_lets_a_running_function_finish(daemon):
+    code = """
+        import os, time
+        from words import WORD
+
+        def say(linger):
+            if linger:
+                open("entered", "w").close()
+                while not os.path.exists("go"):
+                    time.sleep(0.02)
+            return WORD
+    """
+    daemon.write("jobs.py", code)
+    daemon.write("words.py", "WORD = 'one'")
+    daemon.start(
+        say="steps: [{id: a, python: {call: 'jobs:say', args: {linger: '{{ input }}'}}}, return: '{{ steps.a }}']"
+    )
+
+    def said():
+        run = daemon.wait(daemon.trigger("say", False), "completed")
+        return run["output"], run["version"], run["attempts"]
+
+    lingering = daemon.trigger("say", True)
+    until((daemon.root / "entered").exists)
+    assert said() == ("one", 1, 1)
+
+    daemon.write("words.py", "WORD = 'two'")
+    daemon.cli("deploy")
+    assert said() == ("two", 1, 1)
+    (daemon.root / "go").touch()
+    finished = daemon.wait(lingering, "completed")
+    assert (finished["output"], finished["attempts"]) == ("one", 1)
+    assert said() == ("two", 1, 1)
+
+    daemon.write("words.py", "WORD = 'six'")
+    daemon.signal(signal.SIGHUP)
+    until(lambda: said() == ("six", 1, 1), "the code to be reloaded")
