@@ -84,4 +84,10 @@ class Drain(NamedTuple):
     done: Callable[[], None]
 
 
-PoolMessage = Lease | ToRun | Halt | Reload | Drain
+class Reclaimed(NamedTuple):
+    """Every lease from before this pool began has been taken back."""
+
+    asked_by: object
+
+
+PoolMessage = Reclaimed | Lease | ToRun | Halt | Reload | Drain

@@ -10,7 +10,7 @@ from typing import Any
 
 from .actor import Actor, Mailbox, log
 from .hub import Hub
-from .messages import Drain, Halt, Lease, PoolMessage, Reload, ToRun
+from .messages import Drain, Halt, Lease, PoolMessage, Reclaimed, Reload, ToRun
 from .socket_inbox import SocketInbox
 from .transitions import leases
 from .worker_process import WorkerProcess
@@ -36,12 +36,16 @@ class Pool(Actor[PoolMessage]):
         self._solo_flows: dict[WorkerProcess, str] = {}
         self._jobs: list[Job] = []
         self._spawn_at = 0.0
+        self._reclaimed = False
         self._drain: tuple[float, Callable[[], None]] | None = None
         hub.workers = self._workers
 
     def _create_actor_inbox(self) -> Any:  # type: ignore[override]
         self._inbox = SocketInbox(self)
         return self._inbox
+
+    def begin(self) -> None:
+        self._hub.writer.post(Job(leases.give_back_all, (), lambda *_: self.mailbox.post(Reclaimed(self)), alone=True))
 
     def handle(self, messages: list[PoolMessage]) -> None:
         for worker in self._inbox.readable:
@@ -65,7 +69,7 @@ class Pool(Actor[PoolMessage]):
         self.on_stop()
         # Only a run that had reached a worker spends an attempt, or a few crashes in a row would fail them all.
         lost = [Job(leases.take_over, lease) for lease in self._holders]
-        self._hub.writer.post_all([*self._jobs, *lost, Job(leases.give_back_all)])
+        self._hub.writer.post_all([*self._jobs, *lost])
         self.mailbox.post_all([message for message in messages if isinstance(message, Drain)])
 
     def on_stop(self) -> None:
@@ -79,7 +83,11 @@ class Pool(Actor[PoolMessage]):
 
     def _receive(self, message: PoolMessage) -> None:
         if isinstance(message, Lease):
-            (self._for_solo.setdefault(message.flow, deque()) if message.solo else self._for_shared).append(message)
+            waiting = self._for_solo.setdefault(message.flow, deque()) if message.solo else self._for_shared
+            if self._reclaimed:
+                waiting.append(message)
+        elif isinstance(message, Reclaimed):
+            self._reclaimed = self._reclaimed or message.asked_by is self
         elif isinstance(message, ToRun):
             if worker := self._holders.get((message.run, message.token)):
                 worker.send(*message.frame)

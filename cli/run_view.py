@@ -72,7 +72,10 @@ def print_outcome(run: Run, full: bool) -> None:
     error = run.get("error")
     line: list[Part] = [(status, f"bold {style}")]
     if error and error.get("step"):
-        line.append(f" at {error['step']}")
+        lines = (step["line"] for step in run.get("steps", ()) if step["place"] == error["step"] and step["line"])
+        line.append(f" at {next((f'line {number}' for number in lines), error['step'])}")
+    if run.get("damaged"):
+        line.append((f" (its stored {run['damaged']} is damaged)", "red"))
     if took := elapsed(run):
         line.append(f" in {took}" if status == "completed" else f" after {took}")
     if run.get("wakes_at"):

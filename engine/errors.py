@@ -59,5 +59,5 @@ class Refusal(Exception):
 def suggest(word: str, known: Iterable[str]) -> str:
     """Gives "; did you mean 'x'?" if one of `known` is close to `word`, else nothing."""
     by_lower_case = {name.lower(): name for name in known}
-    close = get_close_matches(word[:100].lower(), by_lower_case, n=1)
+    close = get_close_matches(word[:100].lower(), by_lower_case, n=1, cutoff=0.7 if len(word) > 4 else 0.6)
     return f"; did you mean '{by_lower_case[close[0]]}'?" if close else ""

@@ -8,6 +8,7 @@ from .errors import suggest
 from .flow import Flow
 from .model import Model, read_model, read_name
 from .settings import Settings
+from .steps.assign import Set
 from .steps.base import Step
 from .steps.call import Call
 from .steps.leave import EndTurn, Jump, Return
@@ -59,6 +60,7 @@ class _Linker:
         self.problems: list[Problem] = []
         self._flow, self._document = flow, document
         self._lines_by_id: dict[str, int] = {}
+        self._variables: set[str] = set()
         self._paths: dict[str, Path] = {}
 
     def refuse(self, path: Path, message: str) -> None:
@@ -104,6 +106,8 @@ class _Linker:
             self._lines_by_id[step.id] = self._document.line((*path, "id"))
         names = around.names | ({"secrets"} if step.reads_secrets else {"loop"} if step.kind == "while" else set())
         self._check_names(step, path, names)
+        if isinstance(step, Set) and isinstance(step.values.source, dict):
+            self._variables.update(step.values.source)
         at_key = (*path, step.kind)
         if isinstance(step, Jump) and step.target not in around.jump_targets:
             advice = suggest(step.target, around.jump_targets)
@@ -122,6 +126,7 @@ class _Linker:
                     self.refuse((*path, *keys), "secrets are allowed only in http, python and a trigger's auth")
                 elif root not in names:
                     advice = suggest(root, names) or f"; an expression here can use {', '.join(sorted(names))}"
+                    advice = f"; a variable is read as vars.{root}" if root in self._variables else advice
                     self.refuse(self._mention(root, (*path, *keys)), f"unknown name '{root}'{advice}")
 
     def _mention(self, name: str, path: Path) -> Path:

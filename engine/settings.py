@@ -8,12 +8,13 @@ from .document import read_document
 from .limits import Limits
 from .model import DAY_S, Model, OneOrMany, duration, read_model, size, whole_number
 
+_Delay = Annotated[float, duration(0, DAY_S)]
 _Keep = Annotated[float, duration(0, 36500 * DAY_S)]
 
 
 class EngineSettings(Model):
     lease: Annotated[float, duration(0.1, DAY_S)] = 300
-    retry_delays: Annotated[list[Annotated[float, duration(0, DAY_S)]], OneOrMany] = Field(default=[10, 60], min_length=1)
+    retry_delays: Annotated[list[_Delay], OneOrMany] = Field(default=[10, 60], min_length=1)
     solo_workers: Annotated[int, whole_number(1, 1024)] = 16
     grace: Annotated[float, duration(0, 3600)] = 20
 

@@ -119,7 +119,7 @@ def running(commit: Commit) -> list[Run]:
 
 
 def take_over_all(commit: Commit) -> None:
-    """Every worker is gone: the host was killed, or its pool crashed."""
+    """The last host on this store was killed, and its workers with it."""
     for run in running(commit):
         take_over(commit, run.id, run.token)
 

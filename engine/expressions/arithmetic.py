@@ -18,6 +18,7 @@ PLAIN = frozenset({int, float})
 NUMBERS = PLAIN | {Decimal}
 DECIMAL_DIGITS = 1000
 _MAX_BITS = int(MAX_DIGITS * math.log2(10))
+_LOOKS_LIKE_NUMBER = re.compile(r" ?[+-]?[0-9][0-9.,]{0,40} ?")
 _LOOKS_LIKE_TIME = re.compile(r"\d{4}-\d\d-\d\d[Tt ]\d\d:")
 
 
@@ -124,6 +125,8 @@ def _pay_for_integers(work: Work, sign: str, left: int, right: int) -> None:
 def _repeat(work: Work, value: Any, times: int) -> Any:
     times = max(times, 0) if value else 0
     if type(value) is str:
+        if _LOOKS_LIKE_NUMBER.fullmatch(value):  # a form's "3" times a price must not become "333…"
+            raise Invalid("text cannot be multiplied; make it a number first, with int, float or decimal")
         work.reserve_text(len(value) * times)
     else:
         work.spend(ITEM * len(value) * times)

@@ -13,6 +13,7 @@ from ..values import Json, kind_of
 from ..visit import Frame, Visit
 
 KINDS: dict[str, type["Step"]] = {}
+_PARTS = {"then": "if", "else": "if", "do": "for", "as": "for"}
 T = TypeVar("T")
 
 
@@ -92,6 +93,8 @@ def _read_step(written: Json) -> Step:
         raise Misplaced(f"'{kinds[0]}' and '{kinds[1]}' are two steps; start the second with its own '-'", kinds[1])
     if not kinds:
         key = next((key for key in written if key not in Step.written_keys()), None)
+        if key in _PARTS:
+            raise Misplaced(f"'{key}' belongs to the '{_PARTS[key]}' above it; remove its '-' and line it up", key)
         advice = (key and suggest(key, KINDS)) or f"; the steps are {', '.join(sorted(KINDS))}"
         if key is None:
             raise Misplaced(f"this step does not say what to do{advice}")
