@@ -83,8 +83,7 @@ class Host:
         (drained or self.drain()).wait(1 if self.failure else hub.catalog.settings.engine.grace + _PATIENCE_S)
         stop_actors([self._supervisor])
         stop_actors([hub.timers, *hub.flow_mailboxes.values(), hub.pool])
-        if not self.failure:
-            hub.submit(leases.give_back_all)
+        hub.submit(leases.give_back_all)
         stop_actors([hub.writer])
         stop_actors(list(hub.flow_mailboxes.values()))  # the last commits may have started one
         hub.store.close()
