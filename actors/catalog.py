@@ -1,13 +1,14 @@
 """The deployed flows and the settings, as of the last commit."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from ..engine.document import InvalidDocument
 from ..engine.errors import Refusal, suggest
 from ..engine.flow import Flow
 from ..engine.limits import Limits
 from ..engine.loader import load_flow
+from ..engine.scheduler import Rules
 from ..engine.settings import Settings
 from ..storage import flows
 from ..storage.flows import FlowRecord
@@ -24,6 +25,10 @@ class Deployed:
     flow: Flow
     limits: Limits
 
+    @cached_property
+    def rules(self) -> Rules:
+        return Rules(self.limits, self.flow.root, self.flow.rate, self.flow.overflow == "reject")
+
 
 class Catalog:
     """Never changed: the writer replaces it whole, so any thread may read it."""
@@ -31,11 +36,15 @@ class Catalog:
     def __init__(self, settings: Settings, entries: dict[str, tuple[FlowRecord, str, Flow]]) -> None:
         self.settings, self._entries = settings, entries
         self.known = {
-            name: Deployed(record, source, flow, settings.limits.overlaid(flow.limits))
+            name: Deployed(record, source, flow, settings.limits_of(flow.limits))
             for name, (record, source, flow) in sorted(entries.items())
         }
         """With the removed flows, whose started runs still finish."""
         self.flows = {name: deployed for name, deployed in self.known.items() if not deployed.record.removed}
+        self.listeners: dict[str, list[Deployed]] = {}
+        for deployed in self.flows.values():
+            for event in dict.fromkeys(deployed.flow.on.event):
+                self.listeners.setdefault(event, []).append(deployed)
 
     @classmethod
     def from_store(cls, tx: Tx, settings: Settings) -> "Catalog":

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..engine.errors import Refusal
 from ..engine.runs import Run
-from ..storage import counts, dues, runs
+from ..storage import counts, dues, endings, runs
 from ..storage.store import Tx
 from .messages import FlowMessage, Left, Queued
 
@@ -34,6 +34,8 @@ class Commit:
         self._counts: Counter[tuple[str, ...]] = Counter()
         self._earliest_due: float | None = None
         self._afterwards: list[Callable[[], None]] = []
+        self._last_steps: dict[Callable[[Commit], None], None] = {}
+        self._shelved: dict[str, dict[str, None]] = {}
         self._changes = 0
 
     @property
@@ -66,6 +68,21 @@ class Commit:
         self._moved[run.id] = run
         self.save(run)
 
+    def delete(self, run: Run) -> None:
+        """For a run that this commit has not changed."""
+        runs.delete(self.tx, run)
+        del self._runs[run.id]
+        self.count("runs", run.flow, run.status, by=-1)
+
+    def shelve(self, run: Run) -> None:
+        """Starts a finished run's retention period."""
+        self._changes += 1
+        self._shelved.setdefault(endings.shelf_of(run.status), {})[run.id] = None
+
+    def at_end(self, step: Callable[[Commit], None]) -> None:
+        """Runs this once, after every transition of the commit."""
+        self._last_steps[step] = None
+
     def count(self, *name: str, by: int = 1) -> None:
         self._changes += 1
         self._counts[name] += by
@@ -94,6 +111,13 @@ class Commit:
                 counts.add(self.tx, name, amount)
         self._counts.clear()
 
+    def finish(self) -> None:
+        for step in self._last_steps:
+            step(self)
+        self.write()
+        for shelf, shelved in self._shelved.items():
+            endings.put(self.tx, shelf, self.now, list(shelved))
+
     def announce(self) -> None:
         """Tells the other actors what is now on disk."""
         hub = self.hub
@@ -108,6 +132,8 @@ class Commit:
             hub.flow_mailbox(flow).post_all(notices)
         if self._earliest_due is not None:
             hub.timers.post(self._earliest_due)
+        if not hub.janitor_waits_for.isdisjoint(self._shelved):
+            hub.janitor.ring()
         hub.watchers.notify(self._touched)
 
 

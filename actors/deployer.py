@@ -21,7 +21,7 @@ class Deployer:
         self._hub = hub
         self._lock = threading.Lock()
 
-    def deploy_folder(self, by: str = "owner") -> dict[str, Any]:
+    def deploy_folder(self, by: str = "owner", how: str = "start", replace: bool = False) -> dict[str, Any]:
         with self._lock:
             catalog, reading = self._hub.catalog, Reading()
             files = {name: deployed.record.file for name, deployed in catalog.flows.items()}
@@ -35,7 +35,7 @@ class Deployer:
             present = [candidate.flow.name for candidate in reading.candidates]
             broken = {problem.file for problem in reading.problems if problem.severity == "error"}
             gone = sorted(name for name in files.keys() - present if files[name] and files[name] not in broken)
-            versions = self._commit(Deploy(by, reading.candidates, gone, settings))
+            versions = self._commit(Deploy(by, reading.candidates, gone, settings, how, replace))
             self.problems = reading.problems
         for problem in reading.problems:
             (log.error if problem.severity == "error" else log.warning)("%s", problem)
@@ -46,7 +46,7 @@ class Deployer:
             "problems": [asdict(problem) for problem in reading.problems],
         }
 
-    def deploy_flow(self, name: str, body: bytes, by: str) -> bool:
+    def deploy_flow(self, name: str, body: bytes, by: str, how: str, replace: bool = False) -> bool:
         """Gives whether it made a new version."""
         with self._lock:
             try:
@@ -57,11 +57,11 @@ class Deployer:
             except InvalidDocument as invalid:
                 problems = [asdict(problem) for problem in invalid.problems]
                 raise Refusal(400, "invalid_flow", str(invalid), problems=problems) from None
-            return bool(self._commit(Deploy(by, [Candidate(flow, source, None)])))
+            return bool(self._commit(Deploy(by, [Candidate(flow, source, None)], how=how, replace=replace)))
 
-    def remove_flow(self, name: str, by: str) -> None:
+    def remove_flow(self, name: str, by: str, how: str) -> None:
         with self._lock:
-            self._commit(Deploy(by, removals=[name]))
+            self._commit(Deploy(by, removals=[name], how=how))
 
     def _commit(self, change: Deploy) -> dict[str, int]:
         versions: dict[str, int] = self._hub.request(deploy, change, alone=True).result()

@@ -1,18 +1,21 @@
-"""One flow's actor: it owns the flow's queue and slots, and decides which run starts when."""
+"""One flow's actor: it owns the flow's queue and guard state, and turns its scheduler's decisions into commits."""
 
-from collections import OrderedDict
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from ..engine.alerts import why_dropped
 from ..engine.errors import Refusal
-from ..engine.runs import Ticket
-from ..storage import runs
+from ..engine.scheduler import Decisions, Scheduler
+from ..engine.values import pack
+from ..storage import guards, runs
 from .actor import Actor, Mailbox
+from .breakers import FlowBreakers
 from .commit import Commit
 from .hub import Hub
-from .messages import FlowMessage, Left, Offer, Queued, Snapshot
-from .transitions import intake, leases
+from .messages import BreakerNote, BreakerQuestion, FlowMessage, Left, Offer, Paused, Queued, Resumed, Snapshot, ToRun
+from .transitions import guarding, intake, leases
 from .writer import Job
 
 
@@ -22,10 +25,9 @@ class FlowActor(Actor[FlowMessage]):
     ) -> None:
         super().__init__(mailbox, on_crash)
         self._hub, self._name = hub, name
-        self._queue: OrderedDict[str, Ticket] = OrderedDict()
-        self._running: set[str] = set()
-        self._early: list[Offer] | None = []
-        """Offers that came before the snapshot; None once it is here."""
+        self._restored = False
+        self._requests: list[FlowMessage] = []
+        """What came before the snapshot and is no part of it."""
         self._jobs: list[Job] = []
 
     def begin(self) -> None:
@@ -33,65 +35,111 @@ class FlowActor(Actor[FlowMessage]):
 
     def _take_snapshot(self, commit: Commit) -> None:
         """Runs in the writer, so that each notice is either part of the snapshot or comes after it."""
-        running = list(runs.ids(commit.tx, [self._name], ["running"]))
-        commit.after(self.mailbox.post, Snapshot(self, runs.tickets(commit.tx, self._name), running))
+        tx, flow = commit.tx, self._name
+        snapshot = Snapshot(
+            asked_by=self,
+            queued=runs.tickets(tx, flow),
+            running=list(runs.ids(tx, [flow], ["running"])),
+            held_keys=runs.held_keys(tx, flow),
+            pause=guards.get_pause(tx, flow),
+            scheduler=guards.get_state(tx, flow, "scheduler"),
+            breakers=guards.get_state(tx, flow, "breakers"),
+        )
+        commit.after(self.mailbox.post, snapshot)
 
     def handle(self, messages: list[FlowMessage]) -> None:
+        hub, now = self._hub, time.time()
+        if not self._restored:
+            messages = self._await_snapshot(messages)
+            if not self._restored:
+                return
+        scheduler = self._scheduler
+        scheduler.rules = hub.catalog.known[self._name].rules
+        scheduler.waiting_elsewhere = hub.backlog.besides(self._name)
+        if scheduler.stopped and not hub.stop:
+            scheduler.release(now)
+        scheduler.stopped = bool(hub.stop)
+        scheduler.idle = hub.closing or hub.starting
         for message in messages:
-            if self._early is None:
-                self._receive(message)
-            elif isinstance(message, Offer):
-                self._early.append(message)
-            elif isinstance(message, Snapshot) and message.asked_by is self:
-                self._restore(message, self._early)
-        self._start_runs()
-        jobs, self._jobs = self._jobs, []
-        self._hub.writer.post_all(jobs)
+            self._receive(message, now)
+        self._carry_out(scheduler.decide(now))
+        hub.backlog.report(self._name, 0 if scheduler.rules.root else scheduler.queue.waiting)
+        self.deadline = scheduler.wake_at
+        jobs, self._jobs, self._requests = self._jobs, [], []
+        hub.writer.post_all(jobs + self._breakers.unsaved())
 
     def abandon(self, messages: list[FlowMessage]) -> None:
         self._hub.writer.post_all(self._jobs)
-        for offer in (*(self._early or ()), *messages):
-            if isinstance(offer, Offer) and not offer.taken:
-                offer.taken = True
-                offer.answer(None, Refusal(503, "unavailable", "the flow is restarting; send this again"))
+        for message in (*self._requests, *messages):
+            if isinstance(message, Offer) and not message.taken:
+                message.taken = True
+                message.answer(None, Refusal(503, "unavailable", "the flow is restarting; send this again"))
+            elif isinstance(message, BreakerQuestion | BreakerNote):
+                self._hub.pool.post(ToRun.reply(*message.asker, None, accepted=False))
 
-    def _restore(self, snapshot: Snapshot, early: list[Offer]) -> None:
-        self._queue.update((ticket.run, ticket) for ticket in snapshot.queued)
-        self._running.update(snapshot.running)
-        for offer in early:
-            self._take(offer)
-        self._early = None
+    def _await_snapshot(self, messages: list[FlowMessage]) -> list[FlowMessage]:
+        for index, message in enumerate(messages):
+            if isinstance(message, Snapshot) and message.asked_by is self:
+                self._restore(message)
+                return [*self._requests, *messages[index + 1 :]]
+            if not isinstance(message, Snapshot | Queued | Left | Paused | Resumed):
+                self._requests.append(message)
+        return []
 
-    def _receive(self, message: FlowMessage) -> None:
+    def _restore(self, snapshot: Snapshot) -> None:
+        scheduler = self._scheduler = Scheduler(self._hub.catalog.known[self._name].rules, snapshot.scheduler)
+        for key, run in snapshot.held_keys.items():
+            scheduler.queue.hold_key(key, run)
+        for ticket in snapshot.queued:
+            scheduler.restore(ticket)
+            scheduler.release(ticket.queued_at)
+        scheduler.running.update(snapshot.running)
+        if snapshot.pause:
+            scheduler.pause(snapshot.pause.since)
+        self._breakers = FlowBreakers(self._hub, self._name, snapshot.breakers)
+        self._restored = True
+
+    def _receive(self, message: FlowMessage, now: float) -> None:
+        scheduler = self._scheduler
         if isinstance(message, Offer):
-            self._take(message)
+            self._take(message, now)
         elif isinstance(message, Left):
-            self._running.discard(message.run)
-            self._queue.pop(message.run, None)
+            scheduler.leave(message.run, message.status, now)
         elif isinstance(message, Queued):
-            self._running.discard(message.ticket.run)
-            self._queue[message.ticket.run] = message.ticket
-            if message.ticket.started:
-                self._queue.move_to_end(message.ticket.run, last=False)
+            scheduler.arrive(message.ticket, now)
+        elif isinstance(message, Paused):
+            scheduler.pause(message.since)
+        elif isinstance(message, Resumed):
+            scheduler.resume(now)
+        elif not isinstance(message, Snapshot):
+            self._jobs += self._breakers.handle(message, scheduler.rules.limits, now)
 
-    def _take(self, offer: Offer) -> None:
+    def _take(self, offer: Offer, now: float) -> None:
         """Queues the message before it is on disk, so that its start can share its commit."""
-        message = offer.message
-        self._jobs.append(Job(intake.accept, (message,), partial(self._accepted, offer), refusable=True))
+        ticket = offer.message.ticket()
+        guard = self._scheduler.refusal(ticket, now)
         offer.taken = True
-        self._queue[message.run] = Ticket(message.run, message.accepted_at)
+        if guard:
+            why = why_dropped(guard, self._scheduler.rules.limits)
+            offer.answer(None, Refusal(429, guard, f"{why}; send this again later"))
+        else:
+            self._jobs.append(Job(intake.accept, (offer.message,), partial(self._accepted, offer), refusable=True))
+            self._scheduler.arrive(ticket, now)
 
     def _accepted(self, offer: Offer, run: Any, error: Exception | None) -> None:
         if run != offer.message.run:
             self.mailbox.post(Left(offer.message.run, None))
         offer.answer(run, error)
 
-    def _start_runs(self) -> None:
-        slots = self._hub.catalog.known[self._name].limits.concurrent_runs
-        while self._queue and len(self._running) < slots and not (self._hub.closing or self._hub.starting):
-            run, _ = self._queue.popitem(last=False)
-            self._running.add(run)
-            self._jobs.append(Job(leases.start, (run,), partial(self._started, run)))
+    def _carry_out(self, decisions: Decisions) -> None:
+        jobs, flow = self._jobs, self._name
+        jobs += [Job(guarding.drop, drop) for drop in decisions.drops]
+        jobs += [Job(leases.start, (run,), partial(self._started, run)) for run in decisions.starts]
+        if decisions.hits:
+            jobs.append(Job(guarding.count_hits, (flow, decisions.hits)))
+        jobs += [Job(guarding.trip, (flow, *tripped)) for tripped in decisions.tripped.items()]
+        if decisions.state_changed:
+            jobs.append(Job(guarding.save_state, (flow, "scheduler", pack(self._scheduler.saved()))))
 
     def _started(self, run: str, _result: Any, error: Exception | None) -> None:
         if error:

@@ -15,13 +15,15 @@ from ..storage.layout import Table
 from ..storage.store import Store
 from .actor import Actor, Mailbox, log
 from .deployer import Deployer
+from .emergency import Emergency
 from .flow_actor import FlowActor
 from .hub import Hub
+from .janitor import Janitor
 from .messages import Drain, FlowMessage
 from .pool import Pool
-from .supervisor import Child, Crash, Supervisor, start_child, stop_actors
+from .supervisor import RESTART_BUDGET, Child, Crash, Supervisor, start_child, stop_actors
 from .timers import Timers
-from .transitions import leases
+from .transitions import guarding, leases
 from .workspace import Reading, read_settings
 from .writer import Writer
 
@@ -50,17 +52,22 @@ class Host:
             raise
         self.hub = Hub(store, workspace.resolve(), settings, self._start_flow_actor, self._fail)
         self.deployer = Deployer(self.hub, beyond_loopback)
+        self.emergency = Emergency(self.hub, data)
 
-    def start(self, deploy: Callable[[], object]) -> None:
+    def start(self, deploy: Callable[[], object], *, stopped: bool = False) -> None:
         """`deploy` comes before any run starts, so that waiting messages take the folder's present flows."""
         hub = self.hub
         hub.starting = True
         self._supervisor.actor = Supervisor.start(self._supervisor, self._fail)
         self._start_core(hub.writer, Writer)
+        self.emergency.recover()
         hub.request(leases.take_over_all).result()
+        if stopped:
+            self.emergency.stop("owner", "serve --stopped")
         deploy()
         self._start_core(hub.pool, Pool, self._workers)
         self._start_core(hub.timers, Timers)
+        self._start_core(hub.janitor, Janitor)
         hub.starting = False
         with hub.store.reading() as tx:
             with_work = {flow for flow, status in counts.under(tx, "runs") if status == "queued"}
@@ -82,11 +89,12 @@ class Host:
         hub = self.hub
         (drained or self.drain()).wait(1 if self.failure else hub.catalog.settings.engine.grace + _PATIENCE_S)
         stop_actors([self._supervisor])
-        stop_actors([hub.timers, *hub.flow_mailboxes.values(), hub.pool])
+        stop_actors([hub.timers, hub.janitor, *hub.flow_mailboxes.values(), hub.pool])
         hub.submit(leases.give_back_all)
         stop_actors([hub.writer])
         stop_actors(list(hub.flow_mailboxes.values()))  # the last commits may have started one
         hub.store.close()
+        self.emergency.close()
 
     def _start_core(self, mailbox: Mailbox[Any], kind: type[Actor[Any]], *arguments: Any) -> None:
         start_child(Child(mailbox, kind, (self.hub, *arguments), self._fail), self._supervisor)
@@ -97,6 +105,8 @@ class Host:
 
     def _flow_keeps_crashing(self, flow: str, error: BaseException) -> None:
         log.error("the actor of the flow %s keeps crashing: %r", flow, error)
+        why = f"its actor crashed more than {RESTART_BUDGET} times in a minute; the host's log has the cause"
+        self.hub.submit(guarding.pause_itself, flow, "crashes", why)
 
     def _fail(self, error: BaseException) -> None:
         log.critical("the host cannot go on: %r", error)

@@ -7,13 +7,16 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
+from ..engine.guards.backlog import Backlog
 from ..engine.settings import Settings
+from ..metrics.timings import Timings
 from ..storage import runs
 from ..storage.store import Store
 from .actor import Mailbox
 from .catalog import Catalog
 from .messages import Answer, FlowMessage, PoolMessage
 from .run_ids import RunIds
+from .stop_flag import Stop
 from .watchers import Watchers
 from .worker_process import WorkerProcess
 from .writer import Job
@@ -39,9 +42,18 @@ class Hub:
         """The writer's own backlog, kept here so that it outlives a restart of the writer."""
         self.timers: Mailbox[float] = Mailbox("timers")
         self.pool: Mailbox[PoolMessage] = Mailbox("pool")
+        self.janitor: Mailbox[None] = Mailbox("janitor")
+        self.janitor_waits_for: set[str] = set()
+        """The shelves on which nothing waits to expire, so that the janitor has no deadline for them."""
         self.flow_mailboxes: dict[str, Mailbox[FlowMessage]] = {}
         self.watchers = Watchers()
         self.workers: list[WorkerProcess] = []
+        self.backlog = Backlog()
+        self.breakers: dict[str, dict[str, bool]] = {}
+        self.timings = Timings()
+        self.stop: Stop | None = None
+        self.stop_flag_path = ""
+        self.store_full = False
         self.store_fault: str | None = None
         self.starting = self.closing = False
         self._start_flow_actor = start_flow_actor
@@ -55,6 +67,9 @@ class Hub:
                     mailbox = self.flow_mailboxes[flow] = Mailbox(f"flow {flow}")
                     self._start_flow_actor(flow, mailbox)
         return mailbox
+
+    def tell_flow(self, flow: str, message: FlowMessage) -> None:
+        self.flow_mailbox(flow).post(message)
 
     def submit(self, transition: Callable[..., Any], *arguments: Any) -> None:
         """Commits a transition, however long the store takes to accept it."""

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 from ..engine.limits import Limits
 from ..engine.runs import Message, Ticket
+from ..storage.guards import Pause
 
 Answer = Callable[[Any, Exception | None], None]
 """Called once, on any thread, with a result or with an error."""
 
 
-# To a flow's actor. All but Offer report what is already in the store.
+# To a flow's actor. Queued, Left, Paused and Resumed report what is already in the store.
 
 
 @dataclass(slots=True)
@@ -34,13 +35,42 @@ class Left(NamedTuple):
     status: str | None
 
 
+class Paused(NamedTuple):
+    since: float
+
+
+class Resumed(NamedTuple):
+    """A person resumed the flow."""
+
+
 class Snapshot(NamedTuple):
     asked_by: object
     queued: list[Ticket]
     running: list[str]
+    held_keys: dict[str, str]
+    pause: Pause | None
+    scheduler: Any
+    breakers: Any
 
 
-FlowMessage = Offer | Queued | Left | Snapshot
+Asker = tuple[str, int, int]
+"""A run, its token and the number of its request."""
+
+
+class BreakerQuestion(NamedTuple):
+    asker: Asker
+    breaker: str
+    timeout_s: float
+
+
+class BreakerNote(NamedTuple):
+    asker: Asker
+    breaker: str
+    failed: bool | None
+    probe: bool
+
+
+FlowMessage = Offer | Queued | Left | Paused | Resumed | Snapshot | BreakerQuestion | BreakerNote
 
 
 # To the worker pool.
@@ -64,6 +94,21 @@ class ToRun(NamedTuple):
     run: str
     token: int
     frame: tuple[Any, ...]
+
+    @staticmethod
+    def reply(run: str, token: int, request: int, value: Any, *, accepted: bool = True) -> "ToRun":
+        """One that is not accepted halts the run."""
+        return ToRun(run, token, ("reply", run, token, request, accepted, value))
+
+
+class Breakers(NamedTuple):
+    """This flow's entry in the hub's `breakers` has changed."""
+
+    flow: str
+
+
+class HaltAll(NamedTuple):
+    """The emergency stop."""
 
 
 class Halt(NamedTuple):
@@ -90,4 +135,4 @@ class Reclaimed(NamedTuple):
     asked_by: object
 
 
-PoolMessage = Reclaimed | Lease | ToRun | Halt | Reload | Drain
+PoolMessage = Reclaimed | Lease | ToRun | Breakers | Halt | HaltAll | Reload | Drain

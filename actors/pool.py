@@ -10,9 +10,21 @@ from typing import Any
 
 from .actor import Actor, Mailbox, log
 from .hub import Hub
-from .messages import Drain, Halt, Lease, PoolMessage, Reclaimed, Reload, ToRun
+from .messages import (
+    BreakerNote,
+    BreakerQuestion,
+    Breakers,
+    Drain,
+    Halt,
+    HaltAll,
+    Lease,
+    PoolMessage,
+    Reclaimed,
+    Reload,
+    ToRun,
+)
 from .socket_inbox import SocketInbox
-from .transitions import leases
+from .transitions import effects, leases
 from .worker_process import WorkerProcess
 from .writer import Job
 
@@ -93,6 +105,12 @@ class Pool(Actor[PoolMessage]):
                 worker.send(*message.frame)
         elif isinstance(message, Halt):
             self._halt(message)
+        elif isinstance(message, HaltAll):
+            for held in self._holders:
+                self._halt(Halt(*held))
+        elif isinstance(message, Breakers):
+            for worker in self._workers:
+                worker.send("breakers", message.flow, self._hub.breakers[message.flow])
         elif isinstance(message, Reload):
             for worker in self._workers:
                 worker.outdated = worker.solo and worker.ready
@@ -112,7 +130,10 @@ class Pool(Actor[PoolMessage]):
                 waiting.remove(lease)
 
     def _configure(self, worker: WorkerProcess) -> None:
-        worker.send("configure", {"seed": self._hub.store.seed, "lease": self._hub.catalog.settings.engine.lease})
+        hub = self._hub
+        worker.send("configure", hub.store.seed, hub.catalog.settings.engine.lease, hub.stop_flag_path)
+        for flow, states in list(hub.breakers.items()):
+            worker.send("breakers", flow, states)
 
     # Frames from the workers
 
@@ -131,6 +152,8 @@ class Pool(Actor[PoolMessage]):
         for kind, *arguments in worker.read():
             if kind == "report":
                 self._report(worker, *arguments)
+            elif kind in ("effect", "breaker_admits", "breaker_note"):
+                self._request(worker, kind, *arguments)
             elif kind == "arm":
                 position, seconds, record = arguments
                 worker.overruns[position] = (time.monotonic() + seconds, record)
@@ -141,22 +164,32 @@ class Pool(Actor[PoolMessage]):
             elif kind != "beat":
                 raise ValueError("unknown frame")
 
-    def _report(self, worker: WorkerProcess, run: str, token: int, records: bytes, request: int, outcome: Any) -> None:
-        if (run, token) not in worker.leases:
-            raise ValueError("a report on a run that this worker does not hold")
+    def _report(self, worker: WorkerProcess, run: str, token: int, request: int, progress: Any, outcome: Any) -> None:
+        worker.check_holds(run, token)
         if outcome:
             worker.leases.remove((run, token))
             worker.halted = False
             del self._holders[run, token]
         self._jobs.append(
-            Job(leases.report, (run, token, records, outcome), partial(self._reported, run, token, request))
+            Job(leases.report, (run, token, progress, outcome), partial(self._answer, run, token, request))
         )
 
-    def _reported(self, run: str, token: int, request: int, accepted: Any, error: Exception | None) -> None:
+    def _request(self, worker: WorkerProcess, kind: str, run: str, token: int, request: int, *arguments: Any) -> None:
+        worker.check_holds(run, token)
+        if kind == "effect":
+            self._jobs.append(
+                Job(effects.perform, (run, token, *arguments), partial(self._answer, run, token, request))
+            )
+        else:
+            flow, *facts = arguments
+            message = BreakerQuestion if kind == "breaker_admits" else BreakerNote
+            self._hub.flow_mailboxes[flow].post(message((run, token, request), *facts))
+
+    def _answer(self, run: str, token: int, request: int, result: Any, error: Exception | None) -> None:
         if error:
             self._hub.submit(leases.engine_error, run, token, repr(error))
         if request:
-            self.mailbox.post(ToRun(run, token, ("reply", run, token, request, bool(accepted), None)))
+            self.mailbox.post(ToRun.reply(run, token, request, result, accepted=bool(result)))
 
     # Leases
 
@@ -231,6 +264,7 @@ class Pool(Actor[PoolMessage]):
             if worker.overruns and worker.halted:
                 self._end(worker, leases.give_back)
             elif worker.overruns and min(worker.overruns.values())[0] <= now:
+                self._hub.timings.worker_restarts.labels("timeout").inc()
                 self._end(worker, leases.give_back, now)
             elif (expiry := self._expires_at(worker)) is not None and expiry <= now:
                 if worker.leases or not worker.ready:
@@ -246,6 +280,7 @@ class Pool(Actor[PoolMessage]):
 
     def _lose(self, worker: WorkerProcess, cause: str) -> None:
         log.warning("worker %d is lost (%s), with %d runs", worker.pid, cause, len(worker.leases))
+        self._hub.timings.worker_restarts.labels(cause).inc()
         if not worker.ready:
             self._spawn_at = time.monotonic() + _FAILED_START_REST_S
         self._end(worker, leases.take_over)

@@ -19,3 +19,7 @@ class RunIds:
 
 def first_id_at(seconds: float) -> str:
     return f"{min(max(int(seconds * 1000), 0), 2**44 - 1) << _COUNTER_BITS:016x}"
+
+
+def time_of(run_id: str) -> float:
+    return (int(run_id[:16], 16) >> _COUNTER_BITS) / 1000

@@ -25,7 +25,7 @@ class Timers(Actor[float]):
     def handle(self, messages: list[float]) -> None:
         self._firing = self._firing and _FIRED not in messages
         self.deadline = None
-        if self._firing:
+        if self._firing or self._hub.stop:  # parked runs do not wake under the stop
             return
         with self._hub.store.reading() as tx:
             earliest = dues.earliest(tx)

@@ -61,6 +61,10 @@ class WorkerProcess:
             self.send("limits", lease.flow, dict(lease.limits))
         self.send("run", lease.run, lease.token, lease.flow, lease.version, *lease.state)
 
+    def check_holds(self, run: str, token: int) -> None:
+        if (run, token) not in self.leases:
+            raise ValueError("a frame about a run that this worker does not hold")
+
     def write(self) -> None:
         with suppress(OSError):  # full, or dead: reading tells which
             del self.outgoing[: self.socket.send(self.outgoing)]

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _MOST_JOBS = 1024  # in one commit, so that a flood cannot delay every answer
 _RETRY_S = 0.25
+_GROWTH_BETWEEN_LOOKS = 0.005  # of max_size, before the janitor looks at the store's size again
 
 
 class Job(NamedTuple):
@@ -39,6 +40,7 @@ class Writer(Actor[Job]):
         super().__init__(mailbox, on_crash)
         self._hub = hub
         self._jobs = hub.unwritten
+        self._growth = 0
 
     def handle(self, messages: list[Job]) -> None:
         jobs = self._jobs
@@ -61,17 +63,28 @@ class Writer(Actor[Job]):
     def _commit(self, batch: list[Job]) -> tuple[Commit, list[tuple[Any, Exception | None]]]:
         failed: dict[int, Exception] = {}
         while True:
+            began = time.monotonic()
             try:
                 with self._hub.store.writing() as tx:
                     commit = Commit(self._hub, tx, time.time())
                     results = [self._apply(commit, job, index, failed) for index, job in enumerate(batch)]
-                    commit.write()
+                    commit.finish()
             except _Spoiled:
                 continue
-            if tx.writes and self._hub.store_fault:
-                log.warning("the store takes writes again")
-                self._hub.store_fault = None
+            if tx.writes:
+                self._wrote(tx.written_bytes, time.monotonic() - began)
             return commit, results
+
+    def _wrote(self, size: int, seconds: float) -> None:
+        hub = self._hub
+        hub.timings.commits.observe(seconds)
+        if hub.store_fault:
+            log.warning("the store takes writes again")
+            hub.store_fault = None
+        self._growth += size
+        if self._growth > hub.catalog.settings.retention.max_size * _GROWTH_BETWEEN_LOOKS:
+            self._growth = 0
+            hub.janitor.ring()
 
     @staticmethod
     def _apply(commit: Commit, job: Job, index: int, failed: dict[int, Exception]) -> tuple[Any, Exception | None]:

@@ -86,7 +86,8 @@ class Api:
 
         url, token, folder = self.daemon
         parts = urlsplit(url)
-        headers = {"Authorization": f"Bearer {token}"} | ({} if body is None else {"Content-Type": content_type})
+        headers = {"Authorization": f"Bearer {token}", "User-Agent": "fuseway-cli"}
+        headers |= {} if body is None else {"Content-Type": content_type}
         kind = HTTPSConnection if parts.scheme == "https" else HTTPConnection
         with closing(kind(parts.netloc, timeout=CONNECT_TIMEOUT_S)) as connection:
             try:

@@ -19,11 +19,12 @@ def serve(
     data: Data = None,
     listen: Annotated[str, typer.Option(metavar="HOST:PORT", help="Where to listen.")] = "127.0.0.1:8470",
     workers: Annotated[int | None, typer.Option(metavar="N", min=1, help="How many shared workers to start.")] = None,
+    stopped: Annotated[bool, typer.Option("--stopped", help="Start under the emergency stop.")] = False,
 ) -> None:
     """Deploy a folder of flows and run them, in the foreground."""
     from .serve import serve
 
-    raise typer.Exit(serve(folder, data_folder(data), listen, workers))
+    raise typer.Exit(serve(folder, data_folder(data), listen, workers, stopped))
 
 
 @connected

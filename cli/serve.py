@@ -20,17 +20,17 @@ log = logging.getLogger("fuseway")
 _SWITCH_INTERVAL_S = 0.0005
 
 
-def serve(folder: Path, data: Path, listen: str, workers: int | None) -> int:
+def serve(folder: Path, data: Path, listen: str, workers: int | None, stopped: bool = False) -> int:
     # First, and so for every thread: a signal that comes during the start waits until it can be obeyed.
     signal.pthread_sigmask(signal.SIG_BLOCK, HOST_SIGNALS)
     if not folder.is_dir():
         raise Refusal(400, "no_workspace", f"{folder} is not a folder")
     start_logging()
     sys.setswitchinterval(_SWITCH_INTERVAL_S)
-    return _serve(folder, data, listen, workers or max(1, min((os.cpu_count() or 2) - 1, 4)))
+    return _serve(folder, data, listen, workers or max(1, min((os.cpu_count() or 2) - 1, 4)), stopped)
 
 
-def _serve(folder: Path, data: Path, listen: str, workers: int) -> int:
+def _serve(folder: Path, data: Path, listen: str, workers: int, stopped: bool) -> int:
     import uvloop
 
     from ..actors.data_folder import DataFolder
@@ -51,16 +51,18 @@ def _serve(folder: Path, data: Path, listen: str, workers: int) -> int:
 
         def deploy_again() -> None:
             try:
-                host.deployer.deploy_folder()
+                host.deployer.deploy_folder(how="SIGHUP")
             except Refusal as refusal:
                 log.error("%s", refusal)
 
         host = Host(folder, data, workers=workers, beyond_loopback=listener.beyond_loopback, on_failure=shut_down)
         server = Server(build_app(host, Tokens([home.token, os.environ.get("FUSEWAY_TOKEN", "").strip()])))
         try:
-            host.start(host.deployer.deploy_folder)
+            host.start(host.deployer.deploy_folder, stopped=stopped or signal.SIGUSR1 in signal.sigpending())
             _obey_signals(
                 {
+                    signal.SIGUSR1: lambda: host.emergency.stop("signal", "SIGUSR1"),
+                    signal.SIGUSR2: lambda: host.emergency.lift("signal", "SIGUSR2"),
                     signal.SIGTERM: shut_down,
                     signal.SIGINT: shut_down,
                     signal.SIGHUP: lambda: threading.Thread(target=deploy_again, name="deploy", daemon=True).start(),

@@ -1,13 +1,15 @@
 """A flow, as its file describes it."""
 
 from collections.abc import Iterator
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from .limits import Limits
-from .model import Model, Name
+from .model import AnyCase, Expression, Model, Name, reads_with
 from .steps.base import Step, Steps
 from .triggers import Triggers
+from .units import parse_rate
 
 
 class Flow(Model):
@@ -16,6 +18,12 @@ class Flow(Model):
     on: Triggers = Field(default_factory=Triggers)
     steps: Steps
     limits: Limits = Field(default_factory=Limits)
+    root: bool = False
+    key: Expression | None = None
+    rate: Annotated[float, reads_with(parse_rate, str)] | None = None
+    """The seconds between two starts."""
+    overflow: Annotated[Literal["drop", "reject"], AnyCase] = "drop"
+    record: Annotated[Literal["full", "errors", "minimal"], AnyCase] = "full"
     # The loader fills these in.
     name_line: int = Field(1, exclude=True)
     by_place: dict[str, Step] = Field({}, exclude=True)

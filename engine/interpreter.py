@@ -1,12 +1,14 @@
 """Executes a flow. Steps that the journal holds are replayed from it; the rest happen in the World."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 
 from .branches import Branches, Parked
 from .errors import FatalError, Halted, StepError
 from .flow import Flow
-from .journal import BEGAN, CAUGHT, DONE, FAILED, MAX_JOURNAL_BYTES, Record
+from .journal import BEGAN, CAUGHT, DONE, FAILED, MAX_JOURNAL_BYTES, Record, place_of
 from .limits import Limits
 from .steps.base import Detour, Jumped, Returned, Step
 from .units import format_size
@@ -71,7 +73,7 @@ class Execution:
         visit = Visit(self, step, frame, revisit)
         try:
             if step.counted:
-                self._count_step()
+                self._count_step(visit)
                 if not self._steps % _STEPS_BETWEEN_YIELDS:
                     await asyncio.sleep(0)
             record = self._ending(visit) if self.run.records else None
@@ -111,11 +113,12 @@ class Execution:
             visit.write(DONE, output, irreplaceable=step.is_effect)
         return output
 
-    def _count_step(self) -> None:
+    def _count_step(self, visit: Visit) -> None:
         if self._fatal:
             raise self._fatal
         self._steps += 1
         if self._steps > self.limits.steps_per_run:
+            visit.hit("steps_per_run")
             raise FatalError("step_limit", f"the run went past the {self.limits.steps_per_run} steps allowed")
 
     def _ending(self, visit: Visit) -> Record | None:
@@ -133,14 +136,27 @@ class Execution:
             raise FatalError("journal_mismatch", message)
         return record
 
-    def append(self, record: Record, *, irreplaceable: bool) -> None:
+    def remember(self, record: Record) -> bytes:
         packed = pack(record)
         self._journal_bytes += len(packed)
         if self._journal_bytes > MAX_JOURNAL_BYTES:
             raise FatalError("journal_too_big", f"the run's journal grew past {format_size(MAX_JOURNAL_BYTES)}")
         self._journal[record[:3]] = record
+        return packed
+
+    def append(self, record: Record, *, irreplaceable: bool, cost: int) -> None:
+        packed = self.remember(record)
         self._irreplaceable += irreplaceable
-        self.world.append(record, packed, urgent=irreplaceable)
+        self.world.append(record, packed, urgent=irreplaceable, cost=cost)
+
+    @cached_property
+    def sent(self) -> Counter[str]:
+        """The messages that each step has sent in this run, by its place."""
+        sent: Counter[str] = Counter()
+        for record in self.run.records:
+            if record.mark == BEGAN and record.kind in ("emit", "run_flow"):
+                sent[place_of(record.position)] += record.value["sent"]
+        return sent
 
     async def before_outside_effect(self) -> None:
         """Waits for the disk, but only if a crash would otherwise repeat or change something."""

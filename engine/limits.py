@@ -5,6 +5,7 @@ from typing import Annotated
 from .model import DAY_S, Model, duration, size, whole_number
 
 MAX_MESSAGE_BYTES = 16 * 2**20
+_TIGHTER_WHEN_LONGER = ("duplicate_window", "notification_window", "breaker_pause")
 _Count = Annotated[int, whole_number(1, 10_000_000)]
 
 
@@ -27,6 +28,7 @@ class Limits(Model):
     breaker_pause: Annotated[float, duration(0.01, DAY_S)] = 30
     dead_letters: _Count = 10_000
 
-    def overlaid(self, own: "Limits") -> "Limits":
-        """These limits, changed by those that a flow writes."""
-        return self.model_copy(update={name: getattr(own, name) for name in own.model_fields_set})
+    def looser_than(self, other: "Limits") -> set[str]:
+        """Of the limits that were written here, those that guard less."""
+        differences = {name: getattr(self, name) - getattr(other, name) for name in self.model_fields_set}
+        return {name for name, more in differences.items() if (more < 0 if name in _TIGHTER_WHEN_LONGER else more > 0)}

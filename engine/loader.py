@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from .document import Document, InvalidDocument, Path, Problem, read_document
 from .errors import suggest
+from .expressions import Template
 from .flow import Flow
 from .model import Model, read_model, read_name
 from .settings import Settings
@@ -14,6 +15,8 @@ from .steps.call import Call
 from .steps.leave import EndTurn, Jump, Return
 from .steps.loop import RUN_NAMES, Loop
 from .values import pack
+
+_MESSAGE_NAMES = frozenset({"input", "trigger"})
 
 
 @dataclass(frozen=True)
@@ -70,12 +73,17 @@ class _Linker:
         flow = self._flow
         self._link_steps(flow.steps, ("steps",), _Surroundings())
         flow.runs_python = any(step.kind == "python" for step in flow.all_steps())
+        if flow.key:
+            self._check_template(flow.key, ("key",), _MESSAGE_NAMES)
         if flow.on.webhook and flow.on.webhook.auth:
             self._check_names(flow.on.webhook.auth, ("on", "webhook", "auth"), frozenset({"secrets"}))
 
     def check_against(self, site: Site) -> None:
         flow = self._flow
-        most = site.settings.limits.overlaid(flow.limits).call_attempts
+        most = site.settings.limits_of(flow.limits).call_attempts
+        for name in site.settings.locked(flow.limits):
+            allowed = f"{getattr(site.settings.limits, name):,}".removesuffix(".0")
+            self.refuse(("limits", name), f"{name}: the settings lock this at {allowed}; a flow may only tighten it")
         for step in flow.all_steps():
             if isinstance(step, Call) and step.options.retry and step.options.retry.attempts > most:
                 path = (*self._paths[step.place], step.kind, "retry", "attempts")
@@ -119,15 +127,18 @@ class _Linker:
 
     def _check_names(self, model: Model, path: Path, names: frozenset[str]) -> None:
         for keys, template in model.templates():
-            for root, *rest in sorted(template.reads):
-                if root == "secrets" and root in names:
-                    self._flow.secrets |= set(rest)
-                elif root == "secrets":
-                    self.refuse((*path, *keys), "secrets are allowed only in http, python and a trigger's auth")
-                elif root not in names:
-                    advice = suggest(root, names) or f"; an expression here can use {', '.join(sorted(names))}"
-                    advice = f"; a variable is read as vars.{root}" if root in self._variables else advice
-                    self.refuse(self._mention(root, (*path, *keys)), f"unknown name '{root}'{advice}")
+            self._check_template(template, (*path, *keys), names)
+
+    def _check_template(self, template: Template, path: Path, names: frozenset[str]) -> None:
+        for root, *rest in sorted(template.reads):
+            if root == "secrets" and root in names:
+                self._flow.secrets |= set(rest)
+            elif root == "secrets":
+                self.refuse(path, "secrets are allowed only in http, python and a trigger's auth")
+            elif root not in names:
+                advice = suggest(root, names) or f"; an expression here can use {', '.join(sorted(names))}"
+                advice = f"; a variable is read as vars.{root}" if root in self._variables else advice
+                self.refuse(self._mention(root, path), f"unknown name '{root}'{advice}")
 
     def _mention(self, name: str, path: Path) -> Path:
         """The innermost value under `path` that holds `name`, for the sake of its line."""

@@ -18,6 +18,10 @@ class Ticket(NamedTuple):
     run: str
     queued_at: float
     started: bool = False
+    key: str | None = None
+    inside: bool = False
+    replayed: bool = False
+    patient: bool = False
 
 
 @dataclass(slots=True)
@@ -47,12 +51,30 @@ class Run:
     chain: list[str] = field(default_factory=list)
     """The flows that this message came through, so its length is the number of hops."""
 
+    key: str | None = None
+    inside: bool = False
+    """It came from a step or a timer, so there is no sender to hold back."""
+    replayed: bool = False
+    patient: bool = False
+    """It never expires."""
+    letter: str | None = None
+    """The id of its dead letter, kept after a replay so that a new failure continues the same one."""
+    awaited_at: str | None = None
+    """The position at which its parent waits for it."""
+    children_left: dict[str, int] = field(default_factory=dict)
+    """By position. Only a hint for when to wake: the children themselves are the truth."""
+    nudged: bool = False
+    """What it waits for happened while it was running, so it must not park."""
+    backing_off: bool = False
+    input_kept: bool = True
+
     @property
     def ended(self) -> bool:
         return self.status in ENDED
 
     def ticket(self) -> Ticket:
-        return Ticket(self.id, self.queued_at, self.version is not None)
+        started = self.version is not None
+        return Ticket(self.id, self.queued_at, started, self.key, self.inside, self.replayed, self.patient)
 
 
 class Message(NamedTuple):
@@ -63,6 +85,10 @@ class Message(NamedTuple):
     accepted_at: float
     packed: bytes
     """The input and the trigger, as msgpack."""
+    key: str | None = None
 
     def new_run(self) -> Run:
-        return Run(self.run, self.flow, self.accepted_at, self.accepted_at)
+        return Run(self.run, self.flow, self.accepted_at, self.accepted_at, key=self.key)
+
+    def ticket(self) -> Ticket:
+        return Ticket(self.run, self.accepted_at, key=self.key)

@@ -28,9 +28,18 @@ class Retention(Model):
 
 class Settings(Model):
     limits: Limits = Field(default_factory=Limits)
+    lock_limits: bool = False
     engine: EngineSettings = Field(default_factory=EngineSettings)
     retention: Retention = Field(default_factory=Retention)
     public_url: str | None = None
+
+    def limits_of(self, own: Limits) -> Limits:
+        """The workspace's limits, changed by those that a flow writes."""
+        ignored = self.locked(own)
+        return self.limits.model_copy(update={name: getattr(own, name) for name in own.model_fields_set - ignored})
+
+    def locked(self, own: Limits) -> set[str]:
+        return own.looser_than(self.limits) if self.lock_limits else set()
 
 
 def load_settings(source: str) -> Settings:

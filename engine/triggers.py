@@ -3,10 +3,10 @@
 import re
 from typing import Annotated, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from .expressions import Template, compile_text
-from .model import Model, reads_with
+from .model import Model, Name, OneOrMany, reads_with
 from .values import Json
 
 
@@ -50,6 +50,7 @@ class Webhook(Model):
 
 class Triggers(Model):
     webhook: Webhook | None = None
+    event: Annotated[list[Name], OneOrMany] = Field(default=[])
 
     @classmethod
     def expand(cls, written: Json) -> Json:
@@ -65,4 +66,4 @@ class Triggers(Model):
         return merged
 
     def summaries(self) -> list[str]:
-        return ["webhook"] if self.webhook else []
+        return (["webhook"] if self.webhook else []) + [f"event {name}" for name in self.event]

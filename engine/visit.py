@@ -7,7 +7,7 @@ import uuid
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from .journal import BEGAN, CLOCK, Record, position_of
+from .journal import BEGAN, CLOCK, DONE, Record, position_of
 from .values import Json
 
 if TYPE_CHECKING:
@@ -45,12 +45,33 @@ class Visit:
         """An irreplaceable record could not be computed again, so it is on disk before the next outside effect."""
         seconds = self.execution.world.now() - self.began_at
         record = Record(self.position, mark, number, self.step.kind, self.began_at, seconds, value)
-        self.execution.append(record, irreplaceable=irreplaceable)
+        # A step with a body is paid for when it has settled its course; any other when it completes.
+        cost = self.step.counted and mark == (BEGAN if self.step.has_body else DONE)
+        self.execution.append(record, irreplaceable=irreplaceable, cost=int(cost))
         return record
 
     def settle(self, template: Template, mark: int = BEGAN, number: int = 0) -> Json:
         """A value that the step's course depends on: from the journal if it is there, else into it."""
         return (self.recorded(mark, number) or self.write(mark, template.render(self), number)).value
+
+    async def transact(self, effect: str, **arguments: Json) -> Json:
+        """An effect inside the host. Its result commits with it as this step's BEGAN record, so it happens once."""
+        self.execution.world.checkpoint()
+        record = self._blank_record()
+        value = await self.execution.world.transact(effect, record, self.step.label, arguments)
+        if value is not None:
+            self.execution.remember(record._replace(value=value))
+        return value
+
+    async def ask(self, question: str, **arguments: Json) -> Json:
+        self.execution.world.checkpoint()
+        return await self.execution.world.ask(question, self._blank_record(), self.step.label, arguments)
+
+    def _blank_record(self) -> Record:
+        return Record(self.position, BEGAN, 0, self.step.kind, self.began_at, 0, None)
+
+    def hit(self, guard: str) -> None:
+        self.execution.world.hit(guard, self.step.label)
 
     def idempotency_key(self) -> str:
         return self._derive("key")

@@ -1,6 +1,6 @@
 """What the interpreter is given: a clock, a place for its records, and a way to perform effects."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -45,8 +45,28 @@ class World(Protocol):
     def checkpoint(self) -> None:
         """Raises Halted if the run may start nothing more."""
 
-    def append(self, record: Record, packed: bytes, *, urgent: bool) -> None:
+    def append(self, record: Record, packed: bytes, *, urgent: bool, cost: int) -> None:
         """Adds to the journal without waiting for the disk. An urgent record is sent on its way at once."""
+
+    def hit(self, guard: str, step: str) -> None:
+        """Counts a guard's hit, with the next records."""
+
+    async def transact(self, effect: str, record: Record, step: str, arguments: dict[str, Json]) -> Json:
+        """Performs an effect inside the host, and journals its result as the value of `record` in one commit.
+
+        A result of None, or a StepError, journals nothing.
+        """
+
+    async def ask(self, question: str, record: Record, step: str, arguments: dict[str, Json]) -> Json:
+        """Like `transact`, but journals nothing."""
+
+    def breakers(self) -> Mapping[str, bool]:
+        """The flow's breakers that have counted a failure, and whether each is open."""
+
+    async def breaker_admits(self, breaker: str, timeout_s: float) -> tuple[bool, float]:
+        """Asks an open breaker. Gives whether the call is its probe and, if it is refused, the seconds to wait."""
+
+    async def breaker_note(self, breaker: str, *, failed: bool | None, probe: bool) -> None: ...
 
     async def flush(self) -> None:
         """Returns when all that was appended is on disk."""

@@ -16,3 +16,8 @@ def get(tx: Tx, run: str) -> bytes:
 
 def delete(tx: Tx, run: str) -> None:
     tx.delete(Table.INPUTS, run.encode())
+
+
+def as_stored(tx: Tx, run: str) -> bytes:
+    """For a person to look at what is left of a damaged input."""
+    return tx.get(Table.INPUTS, run.encode()) or b""

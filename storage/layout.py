@@ -19,6 +19,15 @@ class Table(StrEnum):
     INPUTS = "inputs"  # run -> checksum + [input, trigger]
     JOURNALS = "journals"  # run, part number -> checksum + records
     DUES = "dues"  # time + kind, subject -> nothing
+    ENDED = "ended"  # how long to keep, time + first run -> the runs that ended in that commit
+    KEYS = "keys"  # flow, key -> the run that holds it
+    PAUSES = "pauses"  # flow -> Pause
+    GUARDS = "guards"  # flow, "scheduler" or "breakers" -> that guard state
+    LETTERS = "letters"  # letter -> Letter
+    LETTER_INDEX = "letter_index"  # flow, reason, letter -> nothing
+    STOPPED = "stopped"  # run -> nothing, for each that the latest stop ended
+    LOGS = "logs"  # log, owner, number -> entry
+    LATEST = "latest"  # log, owner, subject -> the number of the entry that a repeat adds to
 
 
 def key(*parts: str) -> bytes:

@@ -1,10 +1,24 @@
-"""Stores a dataclass as the list of its fields, so a field that is added later takes its default."""
+"""What the tables' modules share."""
 
-from collections.abc import Callable
+import heapq
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import fields
 from operator import attrgetter
 from typing import Any
 
+from .layout import Table, prefix
+from .store import Tx
+
 
 def row_of(record_type: type) -> Callable[[Any], Any]:
+    """A dataclass is stored as the list of its fields, so a field that is added later takes its default."""
     return attrgetter(*(field.name for field in fields(record_type)))
+
+
+def merged_ids(
+    tx: Tx, index: Table, groups: Iterable[tuple[str, ...]], *, after: str | None, backwards: bool
+) -> Iterator[str]:
+    """The ids in several groups of an index, as one ordered list."""
+    start = after.encode() if after else None
+    scans = [tx.scan(index, prefix(*group), after=start, backwards=backwards) for group in groups]
+    return (found.decode() for found, _ in heapq.merge(*scans, reverse=backwards))

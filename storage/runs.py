@@ -1,12 +1,12 @@
 """Runs, and their index by flow and status, which is also each flow's queue."""
 
-import heapq
 from collections.abc import Iterable, Iterator
+from itertools import product
 
 from ..engine.runs import Run, Ticket
 from ..engine.values import pack, unpack
 from .layout import Table, key, prefix
-from .rows import row_of
+from .rows import merged_ids, row_of
 from .store import Tx
 
 _row = row_of(Run)
@@ -46,10 +46,18 @@ def ids(
     tx: Tx, flows: Iterable[str], statuses: Iterable[str], *, after: str | None = None, backwards: bool = False
 ) -> Iterator[str]:
     """The runs of these flows in these statuses, in order of acceptance."""
-    start = after.encode() if after else None
-    scans = [
-        tx.scan(Table.RUN_INDEX, prefix(flow, status), after=start, backwards=backwards)
-        for flow in flows
-        for status in statuses
-    ]
-    return (run.decode() for run, _ in heapq.merge(*scans, reverse=backwards))
+    return merged_ids(tx, Table.RUN_INDEX, product(flows, statuses), after=after, backwards=backwards)
+
+
+def held_keys(tx: Tx, flow: str) -> dict[str, str]:
+    return {held.decode(): run.decode() for held, run in tx.scan(Table.KEYS, prefix(flow))}
+
+
+def hold_key(tx: Tx, run: Run) -> None:
+    if run.key:
+        tx.put(Table.KEYS, key(run.flow, run.key), run.id.encode())
+
+
+def release_key(tx: Tx, run: Run) -> None:
+    if run.key and tx.get(Table.KEYS, key(run.flow, run.key)) == run.id.encode():
+        tx.delete(Table.KEYS, key(run.flow, run.key))

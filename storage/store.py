@@ -19,11 +19,11 @@ _MAP_BYTES = 2**40  # address space only: the file grows as it is used
 class Tx:
     """One transaction. A scan is not to be kept across a write to its table."""
 
-    __slots__ = ("_tables", "_txn", "writes")
+    __slots__ = ("_tables", "_txn", "writes", "written_bytes")
 
     def __init__(self, txn: Any, tables: dict[Table, Any]) -> None:
         self._txn, self._tables = txn, tables
-        self.writes = 0
+        self.writes = self.written_bytes = 0
 
     def get(self, table: Table, key: bytes) -> bytes | None:
         value: bytes | None = self._txn.get(key, None, self._tables[table])
@@ -35,6 +35,7 @@ class Tx:
 
     def put(self, table: Table, key: bytes, value: bytes = b"") -> None:
         self.writes += 1
+        self.written_bytes += len(key) + len(value)
         self._txn.put(key, value, db=self._tables[table])
 
     def save(self, table: Table, key: bytes, value: Any) -> None:

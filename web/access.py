@@ -1,12 +1,21 @@
 """Who is calling the API."""
 
 import hashlib
-from typing import Annotated
+import ipaddress
+from typing import Annotated, NamedTuple
 
 from fastapi import Depends, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from ..engine.errors import Refusal
+
+_Credentials = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+
+
+class Who(NamedTuple):
+    member: str
+    how: str
+    """For the audit log."""
 
 
 def _digest(token: str) -> bytes:
@@ -23,12 +32,17 @@ class Tokens:
         return "owner"
 
 
-async def _caller(
-    request: Request, given: Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
-) -> str:
+async def _caller(request: Request, given: _Credentials) -> Who:
     tokens: Tokens = request.app.state.tokens
-    return tokens.member(given.credentials if given else "")
+    how = "cli" if request.headers.get("user-agent", "").startswith("fuseway-cli") else "api"
+    return Who(tokens.member(given.credentials if given else ""), how)
+
+
+async def _local_or_signed_in(request: Request, given: _Credentials) -> None:
+    if not (request.client and ipaddress.ip_address(request.client.host).is_loopback):
+        await _caller(request, given)
 
 
 signed_in = Depends(_caller)
-Caller = Annotated[str, signed_in]
+open_on_loopback = Depends(_local_or_signed_in)
+Caller = Annotated[Who, signed_in]

@@ -8,8 +8,8 @@ from starlette.types import ASGIApp
 from .. import __version__
 from ..actors.host import Host
 from ..engine.errors import Refusal
-from .access import Tokens
-from .api import flows, health, runs
+from .access import Tokens, open_on_loopback
+from .api import dead_letters, flows, health, history, runs, scrape, stop
 from .doors import Doors
 from .replies import Reply, internal_error, refused
 
@@ -32,7 +32,8 @@ def build_app(host: Host, tokens: Tokens) -> ASGIApp:
         },
     )
     api.state.host, api.state.tokens = host, tokens
-    for module in (health, flows, runs):
+    api.include_router(scrape.router, dependencies=[open_on_loopback])
+    for module in (health, flows, runs, dead_letters, stop, history):
         api.include_router(module.router)
     return Doors(host, api)
 

@@ -2,6 +2,8 @@
 
 import time
 import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -9,6 +11,8 @@ from ..actors.actor import log
 from ..actors.admission import offer
 from ..actors.catalog import Deployed
 from ..actors.host import Host
+from ..actors.hub import Hub
+from ..actors.transitions import guarding
 from ..engine.errors import Refusal
 from ..engine.values import Json
 from .incoming import Incoming
@@ -42,7 +46,8 @@ class Doors:
             raise Refusal(404, "not_found", f"no flow named '{name[:120]}' has a webhook trigger")
         webhook, limit = deployed.flow.on.webhook, deployed.limits.message_size
         check_sender(webhook.auth, incoming, name, beyond_loopback=self._host.deployer.beyond_loopback)
-        given = incoming.value(await incoming.raw(limit), limit)
+        with counting_oversize(self._host.hub, [deployed]):
+            given = incoming.value(await incoming.raw(limit), limit)
         return Reply({"run": await accept(self._host, deployed, given, "webhook", incoming.context())}, 202)
 
 
@@ -52,3 +57,15 @@ async def accept(host: Host, deployed: Deployed, given: Json, kind: str, context
     offer(host.hub, deployed, given, kind, context, time.time(), answer)
     run: str = await accepted
     return run
+
+
+@contextmanager
+def counting_oversize(hub: Hub, flows: list[Deployed]) -> Iterator[None]:
+    """Counts a body that is refused for its size as a hit of `message_size`."""
+    try:
+        yield
+    except Refusal as refusal:
+        if refusal.code == "msg_too_big":
+            strictest = min(flows, key=lambda deployed: deployed.limits.message_size)
+            hub.request(guarding.count_hits, strictest.record.name, {"message_size": 1})
+        raise

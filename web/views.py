@@ -1,14 +1,23 @@
-"""Flows and runs as the API shows them."""
+"""Flows, runs and dead letters as the API shows them."""
+
+import base64
+import time
+from collections import Counter
 
 from ..actors.catalog import Catalog, Deployed
 from ..actors.commit import no_such_run
+from ..actors.hub import Hub
+from ..actors.run_ids import time_of
+from ..actors.transitions.records import month_of
 from ..engine.journal import unpack_records
 from ..engine.runs import Run
 from ..engine.timeline import timeline
 from ..engine.units import format_time
 from ..engine.values import Json, unpack
-from ..storage import counts, inputs, journals, runs
+from ..storage import counts, guards, inputs, journals, letters, runs
 from ..storage.checksums import Damaged
+from ..storage.letters import Letter
+from ..storage.logs import Entry
 from ..storage.store import Tx
 
 
@@ -16,17 +25,29 @@ def when(seconds: float | None) -> str | None:
     return None if seconds is None else format_time(seconds)
 
 
-def flow_view(tx: Tx, deployed: Deployed) -> dict[str, Json]:
+def entry_view(entry: Entry) -> dict[str, Json]:
+    return entry | {name: when(entry[name]) for name in ("at", "last_at") if name in entry}
+
+
+def flow_view(hub: Hub, tx: Tx, deployed: Deployed) -> dict[str, Json]:
     record, flow = deployed.record, deployed.flow
+    pause = guards.get_pause(tx, record.name)
+    hits: Counter[str] = Counter()
+    for (guard, _step), number in counts.under(tx, "hits", record.name, month_of(time.time())).items():
+        hits[guard] += number
     return {
         "name": record.name,
         "version": record.version,
         "description": flow.description,
-        "state": "active",
-        "pause_reason": None,
+        "state": "stopped" if hub.stop else "paused" if pause else "active",
+        "pause_reason": pause and pause.message,
+        "pause": pause and {"reason": pause.reason, "since": when(pause.since), "by": pause.by},
+        "root": flow.root,
+        "record": flow.record,
         "waiting": counts.get(tx, "runs", record.name, "queued"),
         "running": counts.get(tx, "runs", record.name, "running"),
-        "guard_hits": {},
+        "guard_hits": hits,
+        "dead_letters": sum(counts.under(tx, "letters", record.name).values()),
         "triggers": flow.on.summaries(),
         "origin": "folder" if record.file else "api",
         "file": record.file,
@@ -58,9 +79,11 @@ def run_view(run: Run) -> dict[str, Json]:
 
 def run_details(tx: Tx, catalog: Catalog, run: Run) -> dict[str, Json]:
     """What is damaged is left out, and the run's error says so."""
-    details: dict[str, Json] = run_view(run) | {"input": None, "trigger": None, "steps": []}
+    details: dict[str, Json] = run_view(run) | {"input": None, "trigger": None, "steps": [], "chain": run.chain}
+    details["dead_letter"] = run.letter if letters.get(tx, run.letter) else None
     try:
-        details["input"], details["trigger"] = unpack(inputs.get(tx, run.id))
+        if run.input_kept:
+            details["input"], details["trigger"] = unpack(inputs.get(tx, run.id))
     except Damaged:
         details["damaged"] = "input"
     try:
@@ -69,3 +92,15 @@ def run_details(tx: Tx, catalog: Catalog, run: Run) -> dict[str, Json]:
     except Damaged:
         details["damaged"] = "journal"
     return details
+
+
+def letter_view(letter: Letter) -> dict[str, Json]:
+    return letter._asdict() | {"first_seen": when(time_of(letter.id))}
+
+
+def letter_details(tx: Tx, letter: Letter) -> dict[str, Json]:
+    try:
+        given, trigger = unpack(inputs.get(tx, letter.run))
+    except Damaged:
+        given, trigger = {"base64": base64.b64encode(inputs.as_stored(tx, letter.run)).decode()}, None
+    return letter_view(letter) | {"input": given, "trigger": trigger}

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from ...engine.flow import Flow
+from ...engine.runs import UNFINISHED
 from ...engine.settings import Settings
 from ...storage import flows, runs
 from ...storage.flows import FlowRecord, Version
@@ -12,7 +13,8 @@ from ..catalog import Catalog
 from ..commit import Commit
 from ..hub import Hub
 from ..messages import Reload
-from . import leases
+from . import leases, records
+from .lifecycle import interrupt, problem
 
 
 class Candidate(NamedTuple):
@@ -28,6 +30,9 @@ class Deploy:
     removals: list[str] = field(default_factory=list)
     settings: tuple[Settings, str] | None = None
     """With their text, which is kept as the last good settings."""
+    how: str = "api"
+    replace: bool = False
+    """Ends the unfinished runs of older versions as dead letters."""
 
 
 def deploy(commit: Commit, change: Deploy) -> dict[str, int]:
@@ -44,19 +49,24 @@ def deploy(commit: Commit, change: Deploy) -> dict[str, int]:
                 commit.tx, flow.name, record.version, Version(source, commit.now, change.by, flow.runs_python)
             )
             new_versions[flow.name] = record.version
+            records.event(commit, flow.name, "deployed", f"version {record.version} was deployed by {change.by}")
+            records.audit(commit, change.by, change.how, "deploy", flow.name, version=record.version)
         elif old and old.source != source and (same := flows.get_version(commit.tx, flow.name, record.version)):
             flows.put_version(commit.tx, flow.name, record.version, same._replace(source=source))
         entries[flow.name] = (replace(record, file=file), source, flow)
+        if change.replace and old and not (flow.root or old.flow.root):
+            _end_older_runs(commit, flow.name, record.version)
     for name in change.removals:
         gone = catalog.get(name)
         entries[name] = (replace(gone.record, removed=True), gone.source, gone.flow)
+        records.audit(commit, change.by, change.how, "remove", name)
         for ticket in runs.tickets(commit.tx, name):
             if not ticket.started:
                 leases.reject(commit, commit.known_run(ticket.run))
     for name, (record, _, _) in entries.items():
         if name not in catalog.known or catalog.known[name].record != record:
             flows.put(commit.tx, record)
-    if change.settings:
+    if change.settings and commit.tx.load(Table.META, b"settings") != change.settings[1]:
         commit.tx.save(Table.META, b"settings", change.settings[1])
     commit.after(
         _publish, commit.hub, catalog.changed(change.settings[0] if change.settings else catalog.settings, entries)
@@ -64,8 +74,17 @@ def deploy(commit: Commit, change: Deploy) -> dict[str, int]:
     return new_versions
 
 
+def _end_older_runs(commit: Commit, flow: str, current: int) -> None:
+    for run in map(commit.known_run, list(runs.ids(commit.tx, [flow], UNFINISHED))):
+        if run.version not in (None, current):
+            message = f"version {run.version} was replaced by version {current} before the run finished"
+            interrupt(commit, run, problem("redeployed", message), letter="redeployed")
+
+
 def _publish(hub: Hub, catalog: Catalog) -> None:
     hub.catalog = catalog
+    hub.timings.expect_flows(set(catalog.flows))
     hub.pool.post(Reload())
+    hub.janitor.ring()
     for name in catalog.flows:
         hub.flow_mailbox(name).ring()

@@ -1,14 +1,46 @@
 """A message becomes a queued run."""
 
-from ...engine.runs import Message
+from ...engine.errors import Refusal
+from ...engine.runs import Message, Run
+from ...engine.values import Json
 from ...storage import inputs
+from ..admission import compose
+from ..catalog import Deployed
 from ..commit import Commit
+from .lifecycle import end, problem
 
 
 def accept(commit: Commit, message: Message) -> str:
     """Stores outside input, which its flow's actor has already queued."""
     commit.hub.catalog.get(message.flow)  # it may have been removed since the door looked
-    commit.add(message.new_run())
-    inputs.put(commit.tx, message.run, message.packed)
+    _store(commit, message)
     commit.fresh_inputs[message.run] = message.packed
     return message.run
+
+
+def deliver(commit: Commit, deployed: Deployed, given: Json, kind: str, context: dict[str, Json]) -> Run:
+    """Stores a message from inside the host. Its flow's actor hears of it after the commit."""
+    message, refusal = compose(commit.hub, deployed, given, kind, context, commit.now)
+    run = _store(commit, message)
+    run.inside = True
+    if refusal:
+        end(commit, run, "dropped", error=problem("rejected", refusal.message), letter="rejected")
+    else:
+        commit.move(run, "queued")
+    return run
+
+
+def keep_refused(commit: Commit, message: Message, refusal: Refusal) -> str:
+    """Keeps, as a dead letter, input whose sender cannot be asked to send it again."""
+    reason = "backlog" if refusal.status == 429 else "rejected"
+    error = problem(reason, refusal.message.removesuffix("; send this again later"))
+    end(commit, _store(commit, message), "dropped", error=error, letter=reason)
+    return message.run
+
+
+def _store(commit: Commit, message: Message) -> Run:
+    run = message.new_run()
+    commit.add(run)
+    commit.count("accepted", run.flow)
+    inputs.put(commit.tx, run.id, message.packed)
+    return run

@@ -5,15 +5,22 @@ from typing import Any
 from ...engine.runs import MAX_ATTEMPTS, Run
 from ...storage import flows, inputs, journals, runs
 from ...storage.checksums import Damaged
+from ...storage.layout import Table
 from ..commit import Commit
 from ..messages import Halt, Lease
-from .lifecycle import end, park, problem, requeue
+from . import records
+from .lifecycle import end, interrupt, park, problem, requeue
+
+Progress = tuple[bytes, int, list[list[str]]]
+"""New records, the credit that they cost, and the guards that were hit, each with its step."""
 
 
 def start(commit: Commit, run_id: str) -> None:
     run = commit.run(run_id)
     if run is None or run.status != "queued":
         return None  # its actor hears why from the transition that changed it
+    if commit.hub.stop:  # it came after the actor's decision
+        return commit.move(run, "queued")
     deployed = commit.hub.catalog.known[run.flow]
     if run.version is None and deployed.record.removed:
         return reject(commit, run)
@@ -21,7 +28,7 @@ def start(commit: Commit, run_id: str) -> None:
         packed_input = commit.fresh_inputs.get(run.id) or inputs.get(commit.tx, run.id)
     except Damaged:
         status = "dropped" if run.version is None else "failed"
-        return end(commit, run, status, error=problem("unreadable", "the stored input is damaged"))
+        return end(commit, run, status, error=problem("unreadable", "the stored input is damaged"), letter="unreadable")
     try:
         journal = journals.get(commit.tx, run)
     except Damaged:
@@ -35,6 +42,8 @@ def start(commit: Commit, run_id: str) -> None:
             return end(commit, run, "failed", error=error)
         source, runs_python = version.source, version.runs_python
     run.token += 1
+    run.nudged = run.backing_off = False
+    runs.hold_key(commit.tx, run)
     run.attempts = run.attempts_lost + 1
     run.started_at = run.started_at or commit.now
     commit.move(run, "running")
@@ -45,7 +54,13 @@ def start(commit: Commit, run_id: str) -> None:
 
 
 def reject(commit: Commit, run: Run) -> None:
-    end(commit, run, "dropped", error=problem("rejected", "the flow was removed before this message could start"))
+    end(
+        commit,
+        run,
+        "dropped",
+        error=problem("rejected", "the flow was removed before this message could start"),
+        letter="rejected",
+    )
 
 
 def _held(commit: Commit, run_id: str, token: int) -> Run | None:
@@ -53,13 +68,17 @@ def _held(commit: Commit, run_id: str, token: int) -> Run | None:
     return run if run and run.token == token else None
 
 
-def report(commit: Commit, run_id: str, token: int, records: bytes, outcome: list[Any] | None) -> bool:
+def report(commit: Commit, run_id: str, token: int, progress: Progress, outcome: list[Any] | None = None) -> bool:
     """Stores what a worker sent. Gives whether the run may go on."""
     run = _held(commit, run_id, token)
     if run is None:
         return False
-    journals.append(commit.tx, run, records)
+    journaled, cost, hits = progress
+    journals.append(commit.tx, run, journaled)
     commit.save(run)
+    commit.count("credits", by=cost)
+    for guard, step in hits:
+        records.hit(commit, run.flow, guard, step)
     if run.status != "running":
         return False
     if outcome:
@@ -68,14 +87,22 @@ def report(commit: Commit, run_id: str, token: int, records: bytes, outcome: lis
 
 
 def _conclude(commit: Commit, run: Run, status: str, output: Any, error: Any, wake_at: float | None) -> None:
-    if status == "waiting":
-        park(commit, run, wake_at)
-    elif status == "halted":
+    if status == "halted" and commit.hub.stop:
+        end_by_stop(commit, run)
+    elif status == "halted" or (status == "waiting" and run.nudged):
         requeue(commit, run)
+    elif status == "waiting":
+        park(commit, run, wake_at)
     elif status == "engine_error":
         _engine_error(commit, run, error["message"])
     else:
-        end(commit, run, status, output=output, error=error)
+        exhausted = error and "attempts" in error
+        end(commit, run, status, output=output, error=error, letter="retries_exhausted" if exhausted else None)
+
+
+def end_by_stop(commit: Commit, run: Run) -> None:
+    interrupt(commit, run, problem("emergency_stop", "the run was ended by the emergency stop"))
+    commit.tx.put(Table.STOPPED, run.id.encode())
 
 
 def engine_error(commit: Commit, run_id: str, token: int, cause: str) -> None:
@@ -90,15 +117,16 @@ def _engine_error(commit: Commit, run: Run, cause: str) -> None:
     if run.attempts_lost >= MAX_ATTEMPTS:
         run.token += 1
         message = f"the engine failed {MAX_ATTEMPTS} times on this run: {cause}"
-        end(commit, run, "failed", error=problem("engine_error", message))
+        end(commit, run, "failed", error=problem("engine_error", message), letter="repeatedly_failed")
     else:
+        run.backing_off = True
         delays = commit.hub.catalog.settings.engine.retry_delays
         park(commit, run, commit.now + delays[min(run.attempts_lost, len(delays)) - 1])
 
 
-def give_back(commit: Commit, run_id: str, token: int, records: bytes = b"") -> None:
+def give_back(commit: Commit, run_id: str, token: int, journaled: bytes = b"") -> None:
     """The host ended the worker on purpose, so the run goes on at no attempt."""
-    report(commit, run_id, token, records, ["halted", None, None, None])
+    report(commit, run_id, token, (journaled, 0, []), ["halted", None, None, None])
 
 
 def take_over(commit: Commit, run_id: str, token: int) -> None:
@@ -110,7 +138,7 @@ def take_over(commit: Commit, run_id: str, token: int) -> None:
         else:
             run.token += 1
             message = f"the run died {MAX_ATTEMPTS} times without completing; it is not retried again"
-            end(commit, run, "failed", error=problem("run_died", message))
+            end(commit, run, "failed", error=problem("run_died", message), letter="repeatedly_failed")
 
 
 def running(commit: Commit) -> list[Run]:

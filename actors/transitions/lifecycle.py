@@ -3,9 +3,10 @@
 from ...engine.errors import Error
 from ...engine.runs import Run
 from ...engine.values import Json
-from ...storage import dues
+from ...storage import dues, inputs, journals, runs
 from ..commit import Commit
-from ..messages import Halt
+from ..messages import Halt, ToRun
+from . import dead_letters
 
 
 def problem(code: str, message: str) -> Error:
@@ -32,17 +33,55 @@ def wake_at_deadline(commit: Commit, run_id: str) -> None:
         requeue(commit, run)
 
 
-def end(commit: Commit, run: Run, status: str, *, output: Json = None, error: Error | None = None) -> None:
+def nudge(commit: Commit, run: Run) -> None:
+    """Something that the run may be waiting for has happened."""
+    if run.status == "waiting" and not run.backing_off:
+        requeue(commit, run)
+    elif run.status == "running":
+        run.nudged = True
+        commit.save(run)
+        commit.after(commit.hub.pool.post, ToRun(run.id, run.token, ("nudge", run.id, run.token)))
+
+
+def end(
+    commit: Commit, run: Run, status: str, *, output: Json = None, error: Error | None = None, letter: str | None = None
+) -> None:
+    """`letter` is the reason for which the message is kept as a dead letter."""
     _forget_deadline(commit, run)
     run.output, run.error, run.ended_at = output, error, commit.now
     commit.move(run, status)
+    commit.count("ended", run.flow, status)
+    runs.release_key(commit.tx, run)
+    if letter:
+        dead_letters.keep(commit, run, letter)
+    else:
+        commit.shelve(run)
+    if run.started_at:
+        commit.after(commit.hub.timings.run_took, run.flow, commit.now - run.started_at)
+    if run.awaited_at:
+        _tell_parent(commit, run, run.awaited_at)
+    if status == "completed" and (level := commit.hub.catalog.known[run.flow].flow.record) != "full":
+        journals.replace(commit.tx, run)
+        if level == "minimal":
+            inputs.delete(commit.tx, run.id)
+            run.input_kept = False
 
 
-def interrupt(commit: Commit, run: Run, status: str, error: Error) -> None:
-    """Ends a run from outside. Its token stays good, so that a reply that still arrives is recorded."""
+def _tell_parent(commit: Commit, child: Run, position: str) -> None:
+    parent = commit.run(child.parent or "")
+    if parent and position in parent.children_left:
+        parent.children_left[position] -= 1
+        commit.save(parent)
+        if not parent.children_left[position]:
+            del parent.children_left[position]
+            nudge(commit, parent)
+
+
+def interrupt(commit: Commit, run: Run, error: Error, letter: str | None = None) -> None:
+    """Cancels a run from outside. Its token stays good, so that a reply that still arrives is recorded."""
     if run.status == "running":
         commit.after(commit.hub.pool.post, Halt(run.id, run.token))
-    end(commit, run, status, error=error)
+    end(commit, run, "cancelled", error=error, letter=letter)
 
 
 def _forget_deadline(commit: Commit, run: Run) -> None:

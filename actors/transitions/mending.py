@@ -1,31 +1,47 @@
-"""What a person does to a run: cancel and Retry."""
+"""What a person does to a run: cancel, Retry, and the replay or discard of its dead letter."""
 
-from itertools import islice
+from collections.abc import Callable
+from contextlib import suppress
 
 from ...engine.errors import Refusal, suggest
-from ...engine.journal import DONE, Record, pack_records, start_of_latest_visit, unpack_records, without_failure
-from ...engine.runs import Run
+from ...engine.journal import (
+    BEGAN,
+    CAUGHT,
+    DONE,
+    Record,
+    pack_records,
+    start_of_latest_visit,
+    unpack_records,
+    without_failure,
+)
+from ...engine.runs import Message, Run
 from ...engine.timeline import describe_visit
-from ...engine.values import Json
-from ...storage import journals, runs
+from ...engine.values import Json, unpack
+from ...storage import inputs, journals, letters
 from ...storage.checksums import Damaged
+from ...storage.layout import Table
+from ...storage.letters import Letter
+from ...storage.store import Tx
+from ..admission import keyed
 from ..commit import Commit
+from . import dead_letters
+from .guarding import refuse_under_stop
 from .lifecycle import interrupt, problem, requeue
 
 RETRYABLE = ("failed", "cancelled")
-PAGE = 200  # runs in one commit of a bulk change
 
 
 def cancel(commit: Commit, run_id: str, by: str) -> None:
     run = commit.known_run(run_id)
     if run.ended:
         raise Refusal(409, "run_ended", f"the run has already ended as {run.status}")
-    interrupt(commit, run, "cancelled", problem("cancelled", f"the run was cancelled by {by}"))
+    interrupt(commit, run, problem("cancelled", f"the run was cancelled by {by}"))
 
 
 def retry(commit: Commit, run_id: str, from_step: str | None = None, dry_run: bool = False) -> list[Json]:
     """Gives the finished steps that will happen again."""
     run = commit.known_run(run_id)
+    refuse_under_stop(commit, "retry a run")
     if run.status not in RETRYABLE:
         raise Refusal(409, "not_retryable", f"only a failed or cancelled run can be retried; this one is {run.status}")
     try:
@@ -34,17 +50,71 @@ def retry(commit: Commit, run_id: str, from_step: str | None = None, dry_run: bo
         raise Refusal(409, "not_retryable", "the run's journal is damaged, so what it did is not known") from None
     cut, again = _forgotten_from(commit, run, records, from_step) if from_step else (len(records), [])
     if not dry_run:
-        journals.replace(commit.tx, run, pack_records(without_failure(records[:cut])))
+        kept = without_failure(records[:cut])
+        journals.replace(commit.tx, run, pack_records(kept))
         run.generation += bool(from_step)
-        reopen(commit, run)
+        _reopen(commit, run)
+        _retry_children(commit, kept)
     return again
 
 
-def reopen(commit: Commit, run: Run) -> None:
+def _retry_children(commit: Commit, records: list[Record]) -> None:
+    """Those of each `run_flow` that waited for them in vain."""
+    settled = {record.position for record in records if record.mark in (DONE, CAUGHT)}
+    for record in records:
+        if record.kind == "run_flow" and record.mark == BEGAN and record.position not in settled:
+            for child in filter(None, map(commit.run, record.value.get("runs", ()))):
+                with suppress(Refusal):  # the parent then fails again, and says why
+                    if child.ended and child.status != "completed":
+                        _replay_run(commit, child)
+
+
+def _reopen(commit: Commit, run: Run) -> None:
+    if letter := letters.get(commit.tx, run.letter):
+        dead_letters.remove(commit, letter)
+    commit.tx.delete(Table.STOPPED, run.id.encode())
     run.attempts = run.attempts_lost = 0
     run.output = run.error = run.ended_at = None
-    run.queued_at = commit.now
+    run.queued_at, run.replayed = commit.now, True
     requeue(commit, run)
+
+
+def known_letter(tx: Tx, letter_id: str) -> Letter:
+    if letter := letters.get(tx, letter_id):
+        return letter
+    raise Refusal(404, "not_found", f"there is no dead letter '{letter_id[:60]}'")
+
+
+def replay(commit: Commit, letter_id: str) -> str:
+    """Gives the run's id."""
+    run = commit.known_run(known_letter(commit.tx, letter_id).run)
+    refuse_under_stop(commit, "replay a dead letter")
+    _replay_run(commit, run)
+    return run.id
+
+
+def _replay_run(commit: Commit, run: Run) -> None:
+    try:
+        given, trigger = unpack(inputs.get(commit.tx, run.id))
+    except Damaged:
+        raise Refusal(409, "not_retryable", "the stored input is damaged, so it can only be discarded") from None
+    if run.version is not None and (run.error or {}).get("code") != "redeployed":
+        retry(commit, run.id)
+        return
+    deployed = commit.hub.catalog.flows.get(run.flow)
+    if deployed is None:
+        raise Refusal(409, "not_retryable", f"the flow '{run.flow}' is gone; deploy it again first")
+    try:
+        run.key = keyed(Message(run.id, run.flow, run.accepted_at, b""), deployed, given, trigger).key
+    except Refusal as refusal:
+        raise Refusal(409, "not_retryable", refusal.message) from None
+    journals.replace(commit.tx, run)
+    run.version, run.started_at, run.children_left = None, None, {}
+    _reopen(commit, run)
+
+
+def discard(commit: Commit, letter_id: str) -> None:
+    dead_letters.discard(commit, known_letter(commit.tx, letter_id))
 
 
 def _forgotten_from(commit: Commit, run: Run, records: list[Record], label: str) -> tuple[int, list[Json]]:
@@ -62,19 +132,22 @@ def _forgotten_from(commit: Commit, run: Run, records: list[Record], label: str)
     return cut, [{key: entry[key] for key in ("id", "kind", "place", "turns")} for entry in described]
 
 
-def retry_page(
-    commit: Commit, flows: list[str], statuses: list[str], code: str | None, before: str | None, after: str | None
-) -> tuple[int, str | None]:
-    """Retries the next runs that match, oldest first. Gives their number, and where to go on."""
-    commit.write()
-    page = [run for run in islice(runs.ids(commit.tx, flows, statuses, after=after), PAGE) if run < (before or "g")]
-    retried = 0
-    for run in map(commit.known_run, page):
-        if code is None or (run.error or {}).get("code") == code:
-            try:
-                retry(commit, run.id)
-                retried += 1
-            except Refusal as refusal:
-                if refusal.code != "not_retryable":
-                    raise
-    return retried, page[-1] if len(page) == PAGE else None
+def retry_matching(commit: Commit, run_id: str, code: str | None) -> bool:
+    run = commit.known_run(run_id)
+    if code is not None and (run.error or {}).get("code") != code:
+        return False
+    retry(commit, run_id)
+    return True
+
+
+def each(commit: Commit, mend: Callable[..., object], ids: list[str], *arguments: object) -> tuple[int, int]:
+    """Mends a page of runs or letters. Gives how many it did, and how many could not be."""
+    done = refused = 0
+    for one in ids:
+        try:
+            done += mend(commit, one, *arguments) is not False
+        except Refusal as refusal:
+            if refusal.code == "emergency_stop":
+                raise
+            refused += 1
+    return done, refused

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from ... import step
 from ...engine.calls import HttpCall, PythonCall
-from ...engine.errors import Halted
+from ...engine.errors import Halted, StepError
 from ...engine.journal import OVERRAN, Record
 from ...engine.values import Json, pack
 from ...engine.world import Outcome
@@ -25,12 +26,14 @@ _IMPORT_PATIENCE_S = 60
 class RunWorld:
     now = staticmethod(time.time)
 
-    def __init__(self, service: Service, run: str, token: int) -> None:
-        self.run, self.token = run, token
+    def __init__(self, service: Service, run: str, token: int, flow: str) -> None:
+        self.run, self.token, self._flow = run, token, flow
         self.execution: Execution | None = None
         self.halted = False
         self._service = service
         self._unsent: list[bytes] = []
+        self._cost = 0
+        self._hits: list[tuple[str, str]] = []
         self._stale = False
         self._requests: dict[int, asyncio.Future[Any]] = {}
         self._last_request = 0
@@ -41,11 +44,12 @@ class RunWorld:
         return value
 
     def checkpoint(self) -> None:
-        if self.halted or self._service.draining:
+        if self.halted or self._service.draining or self._service.stop_flag[0]:
             raise Halted
 
-    def append(self, record: Record, packed: bytes, *, urgent: bool) -> None:
+    def append(self, record: Record, packed: bytes, *, urgent: bool, cost: int) -> None:
         self._unsent.append(packed)
+        self._cost += cost
         if urgent:
             self._service.loop.call_soon(self._report)
 
@@ -55,19 +59,53 @@ class RunWorld:
             self._report()
         self._stale = bool(self._unsent)
 
-    def _report(self, request: int = 0, outcome: tuple[Any, ...] | None = None) -> None:
-        if self._unsent or request or outcome:
-            self._service.link.send("report", self.run, self.token, b"".join(self._unsent), request, outcome)
-            self._unsent.clear()
+    def hit(self, guard: str, step: str) -> None:
+        self._hits.append((guard, step))
 
-    async def flush(self) -> None:
+    def _progress(self) -> tuple[bytes, int, list[tuple[str, str]]]:
+        progress = (b"".join(self._unsent), self._cost, self._hits)
+        self._unsent, self._cost, self._hits = [], 0, []
+        return progress
+
+    def _report(self, outcome: tuple[Any, ...] | None = None) -> None:
+        if self._unsent or outcome:
+            self._service.link.send("report", self.run, self.token, 0, self._progress(), outcome)
+
+    def _request(self, kind: str, *arguments: Any) -> asyncio.Future[Any]:
         self._last_request += 1
         reply = self._requests[self._last_request] = self._service.loop.create_future()
-        self._report(self._last_request)
-        await reply
+        self._service.link.send(kind, self.run, self.token, self._last_request, *arguments)
+        return reply
+
+    async def flush(self) -> None:
+        await self._request("report", self._progress(), None)
+
+    async def transact(self, effect: str, record: Record, step: str, arguments: dict[str, Json]) -> Json:
+        return await self._effect(effect, record, step, arguments, True)
+
+    async def ask(self, question: str, record: Record, step: str, arguments: dict[str, Json]) -> Json:
+        return await self._effect(question, record, step, arguments, False)
+
+    async def _effect(self, *request: Any) -> Json:
+        result, error = await self._request("effect", self._progress(), request)
+        if error:
+            raise StepError.recurring(error)
+        return result
+
+    def breakers(self) -> Mapping[str, bool]:
+        return self._service.breakers.get(self._flow, {})
+
+    async def breaker_admits(self, breaker: str, timeout_s: float) -> tuple[bool, float]:
+        probe, wait_s = await self._request("breaker_admits", self._flow, breaker, timeout_s)
+        return probe, wait_s
+
+    async def breaker_note(self, breaker: str, *, failed: bool | None, probe: bool) -> None:
+        with suppress(Halted):  # the call's result is still to be recorded
+            await self._request("breaker_note", self._flow, breaker, failed, probe)
 
     def resolve(self, request: int, accepted: bool, value: Any) -> None:
-        reply = self._requests.pop(request)
+        if (reply := self._requests.pop(request, None)) is None:
+            return  # an actor that crashed cannot know which it had answered
         if accepted:
             reply.set_result(value)
         else:
@@ -85,13 +123,12 @@ class RunWorld:
 
     async def python(self, call: PythonCall) -> Json:
         assert self.execution
-        flow, version = self.execution.flow.name, self.execution.run.version
         try:
             self._arm(call, max(call.timeout_s, _IMPORT_PATIENCE_S))
             function = await self._service.functions.load(call.function)
             self.checkpoint()
             self._arm(call, call.timeout_s)
-            context = step.Context(self.run, flow, version, call.idempotency_key, call.attempt)
+            context = step.Context(self.run, self._flow, self.execution.run.version, call.idempotency_key, call.attempt)
             return await self._service.functions.call(function, call.args, context)
         finally:
             self._service.link.send("disarm", call.position)

@@ -19,6 +19,7 @@ from ...engine.values import unpack
 from ...engine.world import Outcome, RunStart
 from ..effects.functions import Functions
 from ..effects.http import HttpCaller
+from ..stop_flag import watch_flag
 from .link import Link
 from .run_world import RunWorld
 
@@ -40,6 +41,7 @@ class Service:
         self.http = HttpCaller()
         self.functions = Functions(workspace)
         self.draining = False
+        self.breakers: dict[str, dict[str, bool]] = {}
         self._runs: dict[tuple[str, int], RunWorld] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._sources: dict[tuple[str, int], str] = {}
@@ -55,8 +57,12 @@ class Service:
         self.link.send("ready")
         await self.loop.create_future()  # until the host ends this process
 
-    def on_configure(self, configuration: dict[str, Any]) -> None:
-        self._seed, self._beat_s = configuration["seed"], configuration["lease"] / 4
+    def on_configure(self, seed: str, lease_s: float, stop_flag: str) -> None:
+        self._seed, self._beat_s = seed, lease_s / 4
+        self.stop_flag = watch_flag(stop_flag)
+
+    def on_breakers(self, flow: str, states: dict[str, bool]) -> None:
+        self.breakers[flow] = states
 
     def on_flow(self, name: str, version: int, source: str) -> None:
         self._sources[name, version] = source
@@ -69,7 +75,7 @@ class Service:
         self._limits[flow] = Limits.model_construct(**limits)
 
     def on_run(self, run: str, token: int, flow: str, version: int, *state: Any) -> None:
-        world = self._runs[run, token] = RunWorld(self, run, token)
+        world = self._runs[run, token] = RunWorld(self, run, token, flow)
         task = self.loop.create_task(self._attempt(world, flow, version, self._sources[flow, version], *state))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
@@ -83,6 +89,10 @@ class Service:
     def on_halt(self, run: str, token: int) -> None:
         if world := self._runs.get((run, token)):
             world.halted = True
+
+    def on_nudge(self, run: str, token: int) -> None:
+        if (world := self._runs.get((run, token))) and world.execution:
+            world.execution.branches.nudge()
 
     def on_drain(self) -> None:
         self.draining = True

@@ -1,5 +1,5 @@
 """The kinds of step. Importing one registers it."""
 
-from . import assign, attempt, branch, http, leave, loop, python, wait
+from . import assign, attempt, branch, http, leave, loop, python, send, wait
 
-__all__ = ["assign", "attempt", "branch", "http", "leave", "loop", "python", "wait"]
+__all__ = ["assign", "attempt", "branch", "http", "leave", "loop", "python", "send", "wait"]

@@ -70,6 +70,7 @@ class Call(Step):
                         raise
                     if attempt >= min(retry.attempts, execution.limits.call_attempts):
                         failure.error["attempts"] = attempt  # says that they ran out
+                        visit.hit("call_attempts")
                         raise
                     delay = max(retry.delay_after(attempt, visit.idempotency_key()), failure.retry_after_s)
                     again = {"error": _redacted(failure, execution.concealed), "next_at": execution.world.now() + delay}

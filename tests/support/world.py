@@ -29,7 +29,7 @@ class FakeWorld:
         self.records, self.calls = [], []
         self.on_disk = 0
         self.crash_after_record = self.crash_in_call = None
-        self.secrets = {}
+        self.secrets, self.hits, self.cost = {}, [], 0
 
     def attempt(self):
         """Gives None if the attempt crashed."""
@@ -55,15 +55,25 @@ class FakeWorld:
         if self._crashed:
             raise Crash
 
-    def append(self, record, packed, *, urgent):
+    def append(self, record, packed, *, urgent, cost):
         self.checkpoint()
         self.records.append(record)
+        self.cost += cost
         self._crashed = len(self.records) == self.crash_after_record
         self.checkpoint()
 
     async def flush(self):
         self.checkpoint()
         self.on_disk = len(self.records)
+
+    def hit(self, guard, step):
+        self.hits.append(guard)
+
+    def breakers(self):
+        return {}
+
+    async def breaker_note(self, breaker, *, failed, probe):
+        pass
 
     def call_at(self, when, callback):
         return lambda: None

@@ -13,8 +13,10 @@ from ...engine.document import Document, InvalidDocument
 from ...engine.errors import Refusal
 from ...engine.model import M, Model, read_model
 from ...engine.values import Json
+from ...storage.logs import Entry
 from ..incoming import Incoming
 from ..replies import Reply
+from ..views import entry_view
 
 T = TypeVar("T")
 _MAX_OPTIONS_BYTES = 2**20
@@ -42,6 +44,9 @@ class Page:
         found = list(islice(things, self.limit + 1))
         more = str(cursor_of(found[-2])) if len(found) > self.limit else None
         return Reply({"items": [view(thing) for thing in found[: self.limit]], "next": more})
+
+    def of_entries(self, entries: Iterable[Entry]) -> Reply:
+        return self.of(entries, entry_view, lambda entry: entry["id"])
 
     def number(self) -> int | None:
         """The cursor of a list whose items are numbered."""
@@ -82,3 +87,14 @@ def one_of(value: str | None, known: Iterable[str], parameter: str) -> list[str]
     if value and value.lower() not in known:
         raise Refusal(400, "bad_request", f"{parameter}: must be one of {', '.join(known)}")
     return [value.lower()] if value else list(known)
+
+
+def flows_named(host: Host, flow: str | None) -> list[str]:
+    """A filter on flows, removed ones included."""
+    known = host.hub.catalog.known
+    return [name for name in ([unicodedata.normalize("NFC", flow)] if flow else known) if name in known]
+
+
+def known_flows(host: Host, flow: str | None) -> list[str]:
+    """For a change, where a mistyped name must not pass for a filter that matches nothing."""
+    return flows_named(host, flow) or ([host.hub.catalog.get(flow).record.name] if flow else [])

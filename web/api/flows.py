@@ -1,15 +1,22 @@
 """Flows: listing, deploying, removing, and starting one by hand."""
 
+import time
+
 from fastapi import APIRouter, Request
 from starlette.concurrency import run_in_threadpool
 
+from ...actors.admission import check_open, compose
+from ...actors.broadcast import Broadcast
+from ...actors.transitions import guarding
 from ...engine.document import MAX_FILE_BYTES
+from ...engine.errors import Refusal, suggest
+from ...storage import logs
 from ..access import Caller, signed_in
-from ..doors import accept
+from ..doors import accept, counting_oversize
 from ..incoming import Incoming
-from ..replies import Reply
+from ..replies import Reply, committed, expect_answer
 from ..views import flow_view
-from .common import FlowName, Paging, TheHost, body_value, takes
+from .common import FlowName, Paging, TheHost, body_value, known_flows, takes
 
 router = APIRouter(prefix="/api", tags=["flows"], dependencies=[signed_in])
 
@@ -19,39 +26,73 @@ async def list_flows(host: TheHost, page: Paging) -> Reply:
     """By name."""
     flows = (deployed for name, deployed in host.hub.catalog.flows.items() if name > (page.cursor or ""))
     with host.hub.store.reading() as tx:
-        return page.of(flows, lambda deployed: flow_view(tx, deployed), lambda deployed: deployed.flow.name)
+        return page.of(flows, lambda deployed: flow_view(host.hub, tx, deployed), lambda deployed: deployed.flow.name)
 
 
 @router.get("/flows/{name}")
 async def get_flow(host: TheHost, name: FlowName) -> Reply:
     deployed = host.hub.catalog.get(name)
     with host.hub.store.reading() as tx:
-        return Reply(flow_view(tx, deployed) | {"source": deployed.source})
+        return Reply(flow_view(host.hub, tx, deployed) | {"source": deployed.source})
 
 
 @router.put("/flows/{name}", openapi_extra=takes(media_type="application/yaml"))
-async def put_flow(host: TheHost, name: FlowName, caller: Caller, request: Request) -> Reply:
+async def put_flow(host: TheHost, name: FlowName, caller: Caller, request: Request, replace: bool = False) -> Reply:
+    """`replace` ends the unfinished runs of older versions as dead letters."""
     body = await Incoming(request.scope, request.receive).raw(MAX_FILE_BYTES)
-    changed = await run_in_threadpool(host.deployer.deploy_flow, name, body, caller)
+    changed = await run_in_threadpool(host.deployer.deploy_flow, name, body, *caller, replace)
     with host.hub.store.reading() as tx:
-        return Reply(flow_view(tx, host.hub.catalog.known[name]) | {"changed": changed, "problems": []})
+        return Reply(flow_view(host.hub, tx, host.hub.catalog.known[name]) | {"changed": changed, "problems": []})
 
 
 @router.delete("/flows/{name}")
 async def delete_flow(host: TheHost, name: FlowName, caller: Caller) -> Reply:
-    await run_in_threadpool(host.deployer.remove_flow, name, caller)
+    await run_in_threadpool(host.deployer.remove_flow, name, *caller)
     return Reply({"removed": name})
 
 
 @router.post("/deploy")
-async def deploy_folder(host: TheHost, caller: Caller) -> Reply:
+async def deploy_folder(host: TheHost, caller: Caller, replace: bool = False) -> Reply:
     """Deploys the workspace folder and its settings again."""
-    return Reply(await run_in_threadpool(host.deployer.deploy_folder, caller))
+    return Reply(await run_in_threadpool(host.deployer.deploy_folder, *caller, replace))
 
 
 @router.post("/flows/{name}/runs", status_code=202, openapi_extra=takes())
 async def start_run(host: TheHost, name: FlowName, caller: Caller, request: Request) -> Reply:
     """The body is the run's input."""
     deployed = host.hub.catalog.get(name)
-    given = await body_value(request, deployed.limits.message_size)
-    return Reply({"run": await accept(host, deployed, given, "manual", {"by": caller})}, 202)
+    with counting_oversize(host.hub, [deployed]):
+        given = await body_value(request, deployed.limits.message_size)
+    return Reply({"run": await accept(host, deployed, given, "manual", {"by": caller.member})}, 202)
+
+
+@router.post("/events/{name}", status_code=202, openapi_extra=takes())
+async def send_event(host: TheHost, name: FlowName, request: Request) -> Reply:
+    """Starts each flow that listens for the event. The body is their input."""
+    hub = host.hub
+    if not (listeners := hub.catalog.listeners.get(name)):
+        raise Refusal(404, "not_found", f"no flow listens for '{name[:120]}'{suggest(name, hub.catalog.listeners)}")
+    with counting_oversize(hub, listeners):
+        given = await body_value(request, min(deployed.limits.message_size for deployed in listeners))
+    check_open(hub)
+    accepted, answer = expect_answer()
+    Broadcast(hub, [compose(hub, flow, given, "event", {"name": name}, time.time()) for flow in listeners], answer)
+    return Reply({"runs": await accepted}, 202)
+
+
+@router.post("/flows/{name}/pause")
+async def pause_flow(host: TheHost, name: FlowName, caller: Caller) -> Reply:
+    await committed(host.hub, guarding.pause, name, *caller)
+    return await get_flow(host, name)
+
+
+@router.post("/flows/{name}/resume")
+async def resume_flow(host: TheHost, name: FlowName, caller: Caller) -> Reply:
+    await committed(host.hub, guarding.resume, name, *caller)
+    return await get_flow(host, name)
+
+
+@router.get("/flows/{name}/events")
+async def list_events(host: TheHost, name: FlowName, page: Paging) -> Reply:
+    with host.hub.store.reading() as tx:
+        return page.of_entries(logs.events(known_flows(host, name)[0]).newest(tx, page.number()))

@@ -1,0 +1,56 @@
+"""Keeping dead letters, within their cap."""
+
+from collections import Counter
+from itertools import islice
+
+from ...engine.alerts import LETTER_REASONS
+from ...engine.runs import Run
+from ...storage import counts, letters
+from ...storage.layout import Table
+from ...storage.letters import Letter
+from ..commit import Commit
+from . import records
+
+_ALMOST_FULL = 0.8
+
+
+def keep(commit: Commit, run: Run, reason: str) -> None:
+    assert run.error
+    run.letter = run.letter or commit.hub.run_ids.new(commit.now)
+    attempts = run.error.get("attempts", run.attempts)  # a call's own, if those are what ran out
+    letters.put(commit.tx, Letter(run.letter, run.flow, run.id, reason, run.error, attempts))
+    commit.count("letters", run.flow, reason)
+    commit.at_end(_apply_cap)
+
+
+def remove(commit: Commit, letter: Letter) -> None:
+    letters.delete(commit.tx, letter)
+    commit.count("letters", letter.flow, letter.reason, by=-1)
+
+
+def discard(commit: Commit, letter: Letter) -> None:
+    """The run stays, as one that failed or was dropped, for retention to take."""
+    remove(commit, letter)
+    commit.shelve(commit.known_run(letter.run))
+
+
+def _apply_cap(commit: Commit) -> None:
+    catalog = commit.hub.catalog
+    cap = catalog.settings.limits.dead_letters
+    commit.write()
+    held: Counter[str] = Counter()
+    for (flow, _reason), number in counts.under(commit.tx, "letters").items():
+        held[flow] += number
+    kept = Counter({flow: min(number, catalog.known[flow].limits.dead_letters) for flow, number in held.items()})
+    for _ in range(kept.total() - cap):
+        kept[max(kept, key=kept.__getitem__)] -= 1
+    for flow, excess in (held - kept).items():
+        for letter_id in list(islice(letters.ids(commit.tx, [flow], LETTER_REASONS), excess)):
+            if letter := letters.get(commit.tx, letter_id):
+                discard(commit, letter)
+        records.hit(commit, flow, "dead_letters", times=excess)
+    if (total := commit.tx.size(Table.LETTERS)) >= cap * _ALMOST_FULL:
+        message = (
+            f"{total} of at most {cap} dead letters are kept; past that the oldest are lost, so replay or discard some"
+        )
+        records.alert(commit, "dead_letters_almost_full", None, message)

@@ -1,0 +1,36 @@
+"""Effects inside the host. Each commits with its journal record, so it happens exactly once."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ...engine.errors import Error, StepError
+from ...engine.journal import Record
+from ...engine.values import Json, pack
+from ...storage import journals
+from ..commit import Commit
+from . import leases, sending
+from .effect import Effect
+
+_EFFECTS: dict[str, Callable[..., Json]] = {
+    "send": sending.send,
+    "child_outputs": sending.child_outputs,
+}
+
+
+def perform(
+    commit: Commit, run_id: str, token: int, progress: leases.Progress, request: list[Any]
+) -> tuple[Json, Error | None] | None:
+    """Gives the effect's result or its failure; None if the run may not go on."""
+    if not leases.report(commit, run_id, token, progress) or commit.hub.stop:
+        return None
+    name, fields, step, arguments, journaled = request
+    run, record = commit.known_run(run_id), Record(*fields)
+    effect = Effect(commit, run, step, record.position, commit.hub.catalog.known[run.flow].limits)
+    try:
+        result = _EFFECTS[name](effect, **arguments)
+    except StepError as failure:
+        return None, failure.error
+    if journaled and result is not None:
+        journals.append(commit.tx, run, pack(record._replace(value=result)))
+    commit.save(run)
+    return result, None

@@ -1,0 +1,82 @@
+"""What the guards decide, and what a person decides about a pause."""
+
+from ...engine.alerts import why_dropped, why_tripped
+from ...engine.errors import Refusal
+from ...storage import guards
+from ...storage.guards import Pause
+from ..commit import Commit
+from ..messages import Paused, Resumed
+from . import records
+from .lifecycle import end, problem
+
+
+def save_state(commit: Commit, flow: str, part: str, packed: bytes) -> None:
+    guards.put_state(commit.tx, flow, part, packed)
+
+
+def count_hits(commit: Commit, flow: str, hits: dict[str, int], step: str = "") -> None:
+    for guard, times in hits.items():
+        records.hit(commit, flow, guard, step, times)
+
+
+def drop(commit: Commit, run_id: str, guard: str) -> None:
+    run = commit.run(run_id)
+    if run and run.status == "queued" and run.version is None:
+        reason = "expired" if guard == "max_age" else "backlog"
+        why = why_dropped(guard, commit.hub.catalog.known[run.flow].limits)
+        records.hit(commit, run.flow, guard)
+        end(commit, run, "dropped", error=problem(reason, why), letter=reason)
+
+
+def trip(commit: Commit, flow: str, guard: str, times: int) -> None:
+    deployed = commit.hub.catalog.known[flow]
+    why = why_tripped(guard, deployed.limits)
+    if deployed.flow.root:
+        records.alert(commit, "root_not_paused", flow, f"{flow} is a root flow, so it goes on, but {why}", times=times)
+    else:
+        pause_itself(commit, flow, guard, why)
+
+
+def pause_itself(commit: Commit, flow: str, reason: str, why: str) -> None:
+    if _pause(commit, flow, Pause(reason, why, commit.now, None)):
+        records.alert(commit, "flow_paused", flow, f"{flow} paused itself: {why}", quiet_s=0)
+
+
+def pause(commit: Commit, flow: str, by: str, how: str) -> None:
+    commit.hub.catalog.get(flow)
+    if _pause(commit, flow, Pause("manual", f"paused by {by}", commit.now, by)):
+        records.audit(commit, by, how, "pause", flow)
+
+
+def _pause(commit: Commit, flow: str, pause: Pause) -> bool:
+    # Told even if it is paused already: a resume may have crossed the actor's own decision.
+    commit.after(commit.hub.tell_flow, flow, Paused(pause.since))
+    if guards.get_pause(commit.tx, flow):
+        return False
+    guards.put_pause(commit.tx, flow, pause)
+    records.event(commit, flow, "paused", pause.message, reason=pause.reason)
+    return True
+
+
+def resume(commit: Commit, flow: str, by: str, how: str) -> None:
+    commit.hub.catalog.get(flow)
+    refuse_under_stop(commit, "resume a flow")
+    if guards.delete_pause(commit.tx, flow):
+        commit.after(commit.hub.tell_flow, flow, Resumed())
+        records.event(commit, flow, "resumed", f"resumed by {by}")
+        records.audit(commit, by, how, "resume", flow)
+
+
+def refuse_under_stop(commit: Commit, action: str) -> None:
+    if commit.hub.stop:
+        raise Refusal(409, "emergency_stop", f"the emergency stop holds; lift it before you {action}")
+
+
+def breaker_changed(commit: Commit, flow: str, step: str, server: str, failures: int) -> None:
+    if failures:
+        message = f"{failures} calls in a row from the step {step} to {server} failed, so its calls are held back"
+        records.hit(commit, flow, "breaker_failures", step)
+        records.event(commit, flow, "circuit_open", message, step=step)
+        records.alert(commit, "circuit_open", flow, f"{flow}: {message}", subject=step)
+    else:
+        records.event(commit, flow, "circuit_closed", f"{server} answers the step {step} again", step=step)

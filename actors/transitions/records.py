@@ -1,0 +1,63 @@
+"""What is written down for people: guard hits, flow events, alerts and the audit log."""
+
+import time
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, TypeVar
+
+from ...engine.alerts import QUIET_S, SEVERITIES
+from ...engine.values import Json
+from ...storage import logs
+from ..actor import log
+from ..commit import Commit
+
+T = TypeVar("T")
+
+
+@lru_cache(maxsize=4)
+def _month(day: int) -> str:
+    return time.strftime("%Y-%m", time.gmtime(day * 86400))
+
+
+def month_of(now: float) -> str:
+    return _month(int(now // 86400))
+
+
+def hit(commit: Commit, flow: str, guard: str, step: str = "", times: int = 1) -> None:
+    commit.count("hits", flow, month_of(commit.now), guard, step, by=times)
+
+
+def event(commit: Commit, flow: str, kind: str, message: str, *, quiet_s: float = 0, **facts: Json) -> None:
+    """For `quiet_s`, a repeat only adds to the first one's count."""
+    entry = {"at": commit.now, "kind": kind, "message": message, **facts}
+    logs.events(flow).append_or_count(commit.tx, f"{kind} {facts.get('step', '')}", entry, quiet_s)
+
+
+def alert(
+    commit: Commit,
+    kind: str,
+    flow: str | None,
+    message: str,
+    *,
+    subject: str = "",
+    quiet_s: float = QUIET_S,
+    times: int = 1,
+) -> None:
+    """A lasting condition is one alert with a count. `subject` tells two conditions of one kind and flow apart."""
+    entry = {"at": commit.now, "kind": kind, "severity": SEVERITIES[kind], "flow": flow, "message": message}
+    if logs.ALERTS.append_or_count(commit.tx, f"{kind} {flow} {subject}", entry, quiet_s, times):
+        commit.count("alerts", kind)
+        commit.after(log.warning, "alert %s: %s", kind, message)
+
+
+def audit(commit: Commit, by: str, how: str, action: str, target: str | None = None, **facts: Json) -> None:
+    logs.AUDIT.append(commit.tx, {"at": commit.now, "by": by, "how": how, "action": action, "target": target, **facts})
+
+
+def audited(
+    commit: Commit, entry: tuple[str, str, str, str | None], transition: Callable[..., T], *arguments: Any
+) -> T:
+    """Makes a change, and its entry in the audit log: who, how, the action and its target."""
+    result = transition(commit, *arguments)
+    audit(commit, *entry)
+    return result

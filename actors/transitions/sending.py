@@ -1,0 +1,99 @@
+"""`emit` and `run_flow`, inside the host."""
+
+import unicodedata
+
+from ...engine.errors import Refusal, StepError
+from ...engine.runs import Run
+from ...engine.units import format_size
+from ...engine.values import InvalidValue, Json, dump_json, to_value
+from ..catalog import Deployed
+from . import intake, records
+from .effect import Effect
+
+_DROP_EVENTS_QUIET_S = 60
+
+
+def send(
+    effect: Effect,
+    *,
+    items: list[Json],
+    dropped: int,
+    guard: str | None,
+    refuse: bool,
+    device: str | None,
+    event: str | None = None,
+    flow: str = "",
+    wait: bool = False,
+) -> Json:
+    commit, run = effect.commit, effect.run
+    target = unicodedata.normalize("NFC", flow if event is None else event)
+    try:
+        receivers = [commit.hub.catalog.get(target)] if event is None else commit.hub.catalog.listeners.get(target, [])
+    except Refusal as refusal:
+        raise StepError("flow_not_found", refusal.message) from None
+    for receiver in receivers:
+        _check_sizes(effect, receiver, items)
+    if guard:
+        _note_overflow(effect, guard, dropped, [receiver.record.name for receiver in receivers], refuse=refuse)
+    if items and not receivers:
+        message = f"no flow listens for the event that the step {effect.step} emits"
+        records.event(commit, run.flow, "event_unheard", message, step=effect.step, quiet_s=3600)
+    context = {"name": run.flow if event is None else target} | ({"device": device} if device else {})
+    children = []
+    for item in items:
+        for receiver in receivers:
+            child = intake.deliver(commit, receiver, item, "run_flow" if event is None else "event", context)
+            child.parent, child.chain = run.id, [*run.chain, run.flow]
+            child.awaited_at = effect.position if wait else None
+            children.append(child.id)
+    return {"sent": len(items), "dropped": dropped} | ({"runs": children} if wait else {})
+
+
+def _check_sizes(effect: Effect, receiver: Deployed, items: list[Json]) -> None:
+    """The worker has checked them against the sender's own limit."""
+    limit = receiver.limits.message_size
+    if limit < effect.limits.message_size and any(len(dump_json(item).encode()) > limit for item in items):
+        records.hit(effect.commit, effect.run.flow, "message_size", effect.step)
+        raise StepError(
+            "msg_too_big", f"a message is larger than the {format_size(limit)} that {receiver.record.name} allows"
+        )
+
+
+def _note_overflow(effect: Effect, guard: str, dropped: int, receivers: list[str], *, refuse: bool) -> None:
+    commit, run, limit = effect.commit, effect.run, getattr(effect.limits, guard)
+    chain = [*run.chain, run.flow, *receivers[:1]]
+    if guard == "hops":
+        why = f"a message may make {limit} hops ({guard}), and this one came by {' → '.join(chain)}"
+    else:
+        why = f"one step may send {limit} messages in a run ({guard})"
+    records.hit(commit, run.flow, guard, effect.step)
+    message = f"the step {effect.step} did not send {dropped} of its messages: {why}"
+    facts = {"step": effect.step, "guard": guard, "chain": chain, "run": run.id}
+    records.event(commit, run.flow, "messages_dropped", message, quiet_s=_DROP_EVENTS_QUIET_S, **facts)
+    if guard == "hops" or not refuse:
+        records.alert(commit, "messages_dropped", run.flow, f"{run.flow}: {message}", subject=guard)
+    if refuse:
+        raise StepError("limit", f"nothing was sent: {why}", details={"guard": guard})
+
+
+def child_outputs(effect: Effect, *, children: list[str]) -> list[Json] | None:
+    """None while any of them is unfinished."""
+    found = [effect.commit.run(child) for child in children]
+    if left := sum(1 for child in found if child and not child.ended):
+        effect.run.children_left[effect.position] = left
+        return None
+    for child_id, child in zip(children, found, strict=True):
+        if child is None or child.status != "completed":
+            raise _child_failure(child_id, child)
+    try:
+        outputs: list[Json] = to_value([child.output for child in found if child])
+    except InvalidValue as error:
+        raise StepError("invalid_value", f"the children's outputs cannot be kept: {error}") from None
+    return outputs
+
+
+def _child_failure(child_id: str, child: Run | None) -> StepError:
+    if child is None or child.error is None:
+        return StepError("child_failed", f"the child run {child_id} is no longer kept", details={"run": child_id})
+    message = f"the run of {child.flow} ended as {child.status}: {child.error['message']}"
+    return StepError("child_failed", message[:4000], details={"run": child_id, "code": child.error["code"]})

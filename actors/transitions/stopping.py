@@ -1,0 +1,25 @@
+"""The emergency stop in the store."""
+
+from ...storage.layout import Table
+from ..commit import Commit
+from ..stop_flag import Stop
+from . import leases, records
+
+
+def stop(commit: Commit, stop: Stop) -> None:
+    if commit.tx.get(Table.META, b"stop") is None:
+        commit.tx.save(Table.META, b"stop", stop)
+        records.audit(commit, stop.by, stop.how, "stop")
+        for run_id in list(commit.tx.keys(Table.STOPPED)):
+            earlier = commit.run(run_id.decode())
+            if earlier is None or (earlier.ended_at or 0) < stop.since:
+                commit.tx.delete(Table.STOPPED, run_id)
+    for run in leases.running(commit):
+        leases.end_by_stop(commit, run)
+
+
+def lift(commit: Commit, by: str, how: str) -> list[str]:
+    """Gives the runs that the latest stop ended and nobody has retried since."""
+    if commit.tx.delete(Table.META, b"stop"):
+        records.audit(commit, by, how, "lift")
+    return [run.decode() for run in commit.tx.keys(Table.STOPPED)]

@@ -1,0 +1,48 @@
+"""The kinds of alert, and the words in which a guard explains itself."""
+
+from .limits import Limits
+from .units import format_duration
+
+SEVERITIES = {
+    "many_errors": "warning",
+    "circuit_open": "warning",
+    "effect_throttled": "warning",
+    "step_not_starting": "warning",
+    "dead_letters_almost_full": "warning",
+    "flow_paused": "critical",
+    "root_not_paused": "critical",
+    "messages_dropped": "warning",
+    "credit_exhausted": "critical",
+    "flow_silent": "warning",
+    "store_almost_full": "critical",
+    "host_unreachable": "critical",
+}
+QUIET_S = 6 * 3600
+"""For this long, the same condition adds to its alert's count and raises no other."""
+
+GUARDS = tuple(name for name in Limits.model_fields if name != "breaker_pause")
+PAUSE_REASONS = ("runs_per_minute", "failures_in_a_row", "crashes", "manual")
+LETTER_REASONS = (
+    "repeatedly_failed",
+    "retries_exhausted",
+    "expired",
+    "redeployed",
+    "backlog",
+    "unreadable",
+    "rejected",
+)
+
+
+def why_tripped(guard: str, limits: Limits) -> str:
+    if guard == "runs_per_minute":
+        return (
+            f"more than {limits.runs_per_minute} runs were to start within a minute ({guard}), so a loop is suspected"
+        )
+    return f"{limits.failures_in_a_row} runs failed in a row ({guard})"
+
+
+def why_dropped(guard: str, limits: Limits) -> str:
+    if guard == "max_age":
+        return f"the message waited longer than {format_duration(limits.max_age)} ({guard})"
+    where = "for this flow" if guard == "waiting_runs" else "in all"
+    return f"the limit of {getattr(limits, guard)} messages waiting {where} was reached ({guard})"

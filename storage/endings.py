@@ -1,0 +1,34 @@
+"""Finished runs in the order of their ending, for retention. One entry holds a whole commit's."""
+
+from typing import NamedTuple
+
+from ..engine.values import unpack
+from .layout import Table, instant, prefix, seconds_of
+from .store import Tx
+
+SHELVES = ("completed", "failed")
+"""Named for their retention setting."""
+
+
+class Ending(NamedTuple):
+    at: float
+    shelf: str
+    key: bytes
+    runs: list[str]
+
+
+def shelf_of(status: str) -> str:
+    return "completed" if status == "completed" else "failed"
+
+
+def put(tx: Tx, shelf: str, at: float, runs: list[str]) -> None:
+    tx.save(Table.ENDED, prefix(shelf) + instant(at) + runs[0].encode(), runs)
+
+
+def oldest(tx: Tx, shelf: str) -> Ending | None:
+    rows = tx.scan(Table.ENDED, prefix(shelf))
+    return next((Ending(seconds_of(key), shelf, key, unpack(runs)) for key, runs in rows), None)
+
+
+def delete(tx: Tx, ending: Ending) -> None:
+    tx.delete(Table.ENDED, prefix(ending.shelf) + ending.key)

@@ -1,0 +1,49 @@
+"""Changes that a person asks for: each with its entry in the audit log, and many in pages."""
+
+import time
+from collections.abc import Callable, Iterator
+from itertools import islice, takewhile
+from typing import Any
+
+from ...actors.hub import Hub
+from ...actors.transitions import mending, records
+from ...storage.store import Tx
+from ..access import Who
+from ..replies import committed
+
+_PAGE = 200  # in one commit, so that input is never kept waiting long
+
+
+async def change(
+    hub: Hub, who: Who, action: str, target: str | None, transition: Callable[..., Any], *arguments: Any
+) -> Any:
+    return await committed(hub, records.audited, (*who, action, target), transition, *arguments)
+
+
+async def change_all(
+    hub: Hub,
+    who: Who,
+    action: str,
+    target: str,
+    find: Callable[[Tx, str | None], Iterator[str]],
+    mend: Callable[..., object],
+    *arguments: object,
+) -> tuple[int, int]:
+    """Mends each id that `find` gives after a cursor, oldest first. Gives how many were done and refused."""
+    newest = hub.run_ids.new(time.time())  # what comes later was not asked for
+    done = refused = 0
+    after = None
+    while True:
+        with hub.store.reading() as tx:
+            page = list(islice(takewhile(lambda found: found < newest, find(tx, after)), _PAGE))
+        if not page:
+            return done, refused
+        if after is None:
+            more_done, more_refused = await change(hub, who, action, target, mending.each, mend, page, *arguments)
+        else:
+            more_done, more_refused = await committed(hub, mending.each, mend, page, *arguments)
+        done, refused, after = done + more_done, refused + more_refused, page[-1]
+
+
+def describe_filter(**wanted: str | None) -> str:
+    return " ".join(f"{name}={value}" for name, value in wanted.items() if value) or "all"

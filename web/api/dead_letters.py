@@ -1,0 +1,76 @@
+"""Dead letters: looking at them, replay and discard."""
+
+from collections.abc import Callable
+
+from fastapi import APIRouter, Request
+
+from ...actors.host import Host
+from ...actors.transitions import mending
+from ...engine.alerts import LETTER_REASONS
+from ...engine.errors import Refusal
+from ...engine.model import Model
+from ...storage import letters
+from ..access import Caller, Who, signed_in
+from ..replies import Reply
+from ..views import letter_details, letter_view
+from .bulk import change, change_all, describe_filter
+from .common import Paging, TheHost, flows_named, known_flows, one_of, options, takes
+
+router = APIRouter(prefix="/api/dead-letters", tags=["dead letters"], dependencies=[signed_in])
+_WARNING = "work that had already happened may happen again"
+
+
+class LetterFilter(Model):
+    flow: str | None = None
+    reason: str | None = None
+    all: bool = False
+
+
+@router.get("")
+async def list_letters(host: TheHost, page: Paging, flow: str | None = None, reason: str | None = None) -> Reply:
+    reasons = one_of(reason, LETTER_REASONS, "reason")
+    with host.hub.store.reading() as tx:
+        ids = letters.ids(tx, flows_named(host, flow), reasons, after=page.cursor, backwards=True)
+        return page.of(ids, lambda letter: letter_view(mending.known_letter(tx, letter)), str)
+
+
+@router.post("/replay", openapi_extra=takes(LetterFilter))
+async def replay_letters(host: TheHost, caller: Caller, request: Request) -> Reply:
+    """Replays every letter that matches. `skipped` counts those that cannot be."""
+    done, skipped = await _mend_all(host, caller, request, "replay", mending.replay)
+    return Reply({"replayed": done, "skipped": skipped, "warning": _WARNING})
+
+
+@router.post("/discard", openapi_extra=takes(LetterFilter))
+async def discard_letters(host: TheHost, caller: Caller, request: Request) -> Reply:
+    return Reply({"discarded": (await _mend_all(host, caller, request, "discard", mending.discard))[0]})
+
+
+async def _mend_all(
+    host: Host, who: Who, request: Request, action: str, mend: Callable[..., object]
+) -> tuple[int, int]:
+    wanted = await options(request, LetterFilter)
+    if not (wanted.flow or wanted.reason or wanted.all):
+        raise Refusal(400, "bad_request", 'give a flow or a reason, or {"all": true}')
+    flows, reasons = known_flows(host, wanted.flow), one_of(wanted.reason, LETTER_REASONS, "reason")
+    target = describe_filter(flow=wanted.flow, reason=wanted.reason)
+    return await change_all(
+        host.hub, who, action, target, lambda tx, after: letters.ids(tx, flows, reasons, after=after), mend
+    )
+
+
+@router.get("/{letter}")
+async def get_letter(host: TheHost, letter: str) -> Reply:
+    with host.hub.store.reading() as tx:
+        return Reply(letter_details(tx, mending.known_letter(tx, letter)))
+
+
+@router.delete("/{letter}")
+async def discard_letter(host: TheHost, letter: str, caller: Caller) -> Reply:
+    await change(host.hub, caller, "discard", letter, mending.discard, letter)
+    return Reply({"discarded": 1})
+
+
+@router.post("/{letter}/replay")
+async def replay_letter(host: TheHost, letter: str, caller: Caller) -> Reply:
+    return Reply({"run": await change(host.hub, caller, "replay", letter, mending.replay, letter), "warning": _WARNING})

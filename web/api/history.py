@@ -1,0 +1,57 @@
+"""What has happened: alerts, the audit log, and usage."""
+
+import time
+from collections import Counter
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from ...actors.transitions.records import month_of
+from ...engine.alerts import SEVERITIES
+from ...storage import counts, logs
+from ..access import signed_in
+from ..replies import Reply
+from .common import Paging, TheHost, one_of
+
+router = APIRouter(prefix="/api", tags=["history"], dependencies=[signed_in])
+
+
+@router.get("/alerts")
+def list_alerts(host: TheHost, page: Paging, flow: str | None = None, kind: str | None = None) -> Reply:
+    kinds = one_of(kind, SEVERITIES, "kind")
+    with host.hub.store.reading() as tx:
+        alerts = logs.ALERTS.newest(tx, page.number())
+        return page.of_entries(
+            alert for alert in alerts if alert["kind"] in kinds and flow in (None, "", alert["flow"])
+        )
+
+
+@router.get("/audit")
+async def list_audit(host: TheHost, page: Paging) -> Reply:
+    with host.hub.store.reading() as tx:
+        return page.of_entries(logs.AUDIT.newest(tx, page.number()))
+
+
+@router.get("/usage")
+def usage(host: TheHost, month: Annotated[str | None, Query(pattern=r"^\d{4}-\d\d$")] = None) -> Reply:
+    """Credit and message totals since the store began, and one month's guard hits."""
+    month = month or month_of(time.time())
+    with host.hub.store.reading() as tx:
+        all_hits = counts.under(tx, "hits")
+        messages = {
+            "accepted": sum(counts.under(tx, "accepted").values()),
+            "dead_letters": sum(counts.under(tx, "letters").values()),
+            "dead_letters_evicted": sum(number for name, number in all_hits.items() if name[2] == "dead_letters"),
+            "removed_by_age": counts.get(tx, "removed", "expired"),
+            "removed_for_room": counts.get(tx, "removed", "for_room"),
+        }
+        credit = {"credits_used": counts.get(tx, "credits"), "balance": None}
+    hits = [
+        {"flow": flow, "guard": guard, "step": step or None, "count": number}
+        for (flow, its_month, guard, step), number in all_hits.items()
+        if its_month == month
+    ]
+    by_guard: Counter[str] = Counter()
+    for (_flow, its_month, guard, _step), number in all_hits.items():
+        by_guard.update({guard: number} if its_month == month else {})
+    return Reply(credit | {"month": month, "guard_hits": by_guard, "hits": hits, "messages": messages})

@@ -1,0 +1,38 @@
+"""`/metrics`"""
+
+from fastapi import APIRouter
+from starlette.responses import Response
+
+from ...actors.hub import Hub
+from ...metrics.exposition import CONTENT_TYPE, Snapshot, exposition
+from ...storage import counts, guards
+from .common import TheHost
+
+router = APIRouter(tags=["host"])
+
+
+@router.get("/metrics", response_class=Response)
+def scrape(host: TheHost) -> Response:
+    return Response(exposition(_snapshot(host.hub), host.hub.timings), media_type=CONTENT_TYPE)
+
+
+def _snapshot(hub: Hub) -> Snapshot:
+    flows = hub.catalog.flows
+    with hub.store.reading() as tx:
+        snapshot = Snapshot(list(flows), bool(hub.stop), tx.used_bytes())
+        for (flow, _month, guard, _step), number in counts.under(tx, "hits").items():
+            snapshot.hits[flow, guard] += number
+        for (_flow, reason), number in counts.under(tx, "letters").items():
+            snapshot.letters[reason,] += number
+        snapshot.alerts.update(counts.under(tx, "alerts"))
+        snapshot.ended.update(counts.under(tx, "ended"))
+        for flow in flows:
+            snapshot.queued[flow,] = counts.get(tx, "runs", flow, "queued")
+            if pause := guards.get_pause(tx, flow):
+                snapshot.paused[flow, pause.reason] = 1
+    for flow, deployed in flows.items():
+        open_steps = {name.split()[0] for name, is_open in hub.breakers.get(flow, {}).items() if is_open}
+        for step in deployed.flow.all_steps():
+            if step.kind == "http":
+                snapshot.circuits[flow, step.label] = int(step.label in open_steps)
+    return snapshot
