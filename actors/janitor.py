@@ -28,6 +28,7 @@ class Janitor(Actor[None]):
         if self._sweeping:
             return
         keep = hub.catalog.settings.retention
+        hub.janitor_waits_for = set(endings.SHELVES)  # or a run that ends during the look would ring nobody
         with hub.store.reading() as tx:
             oldest = [ending for shelf in endings.SHELVES if (ending := endings.oldest(tx, shelf))]
             used = tx.used_bytes()

@@ -49,8 +49,15 @@ def _apply_cap(commit: Commit) -> None:
             if letter := letters.get(commit.tx, letter_id):
                 discard(commit, letter)
         records.hit(commit, flow, "dead_letters", times=excess)
-    if (total := commit.tx.size(Table.LETTERS)) >= cap * _ALMOST_FULL:
-        message = (
-            f"{total} of at most {cap} dead letters are kept; past that the oldest are lost, so replay or discard some"
-        )
-        records.alert(commit, "dead_letters_almost_full", None, message)
+    _warn_if_almost_full(commit, None, commit.tx.size(Table.LETTERS), cap)
+    for flow, number in kept.items():
+        if (own_cap := catalog.known[flow].limits.dead_letters) < cap:
+            _warn_if_almost_full(commit, flow, number, own_cap)
+
+
+def _warn_if_almost_full(commit: Commit, flow: str | None, number: int, cap: int) -> None:
+    if number >= cap * _ALMOST_FULL:
+        whose = f" for {flow}" if flow else ""
+        advice = "past that the oldest are lost, so replay or discard some"
+        message = f"{number} of at most {cap} dead letters are kept{whose}; {advice}"
+        records.alert(commit, "dead_letters_almost_full", flow, message)
