@@ -94,8 +94,7 @@ class FlowActor(Actor[FlowMessage]):
             scheduler.restore(ticket)
             scheduler.release(ticket.queued_at)
         scheduler.running.update(snapshot.running)
-        if snapshot.pause:
-            scheduler.pause(snapshot.pause.since)
+        scheduler.catch_up(snapshot.pause.since if snapshot.pause else None, time.time())
         self._breakers = FlowBreakers(self._hub, self._name, snapshot.breakers)
         self._restored = True
 

@@ -14,6 +14,7 @@ from .limits import Limits
 from .runs import ENDED, Ticket
 
 ROOT_SLOTS = 1024  # a root flow is exempt from concurrent_runs, but memory is not endless
+_NOTHING_SAVED = (None, (), 0, 0, ((), None), False, 0)
 
 
 class Rules(NamedTuple):
@@ -46,7 +47,9 @@ class Scheduler:
         """The host is starting or shutting down."""
         self.waiting_elsewhere = 0
         self.wake_at: float | None = None
-        rate, inside, streak, last_start, age = saved or (None, (), 0, 0, ((), None))
+        rate, inside, streak, last_start, age, was_paused, paced_until = saved or _NOTHING_SAVED
+        self._was_paused: bool = was_paused
+        self._paced_until: float = paced_until
         self._rate, self._inside = StartRate(rate), SlidingWindow(inside)
         self._streak, self._pace, self._age = FailureStreak(streak), Pace(last_start), AgeClock(*age)
         self._held_until = 0.0
@@ -56,15 +59,26 @@ class Scheduler:
         self._decisions = Decisions()
 
     def saved(self) -> Any:
-        return self._rate.saved(), self._inside.saved(), self._streak.length, self._pace.last_start, self._age.saved()
+        guards = self._rate.saved(), self._inside.saved(), self._streak.length, self._pace.last_start, self._age.saved()
+        return *guards, self.paused, self._paced_until
+
+    def catch_up(self, paused_since: float | None, now: float) -> None:
+        """Brings a saved state up to date with what happened while no actor ran."""
+        if not self._was_paused and (since := self._age.excused_since) is not None:
+            # It was waiting for its pace. From when that wait was over, the outage ages its messages.
+            self._age.excuse(False, max(since, min(self._paced_until, paused_since or now)))
+        if paused_since is not None:
+            self.pause(paused_since)
+        elif self._was_paused:
+            self.resume(now)
 
     def release(self, now: float) -> None:
         """All that waits now was held: by a pause, a stop or a restart."""
         self._held_until = max(self._held_until, now)
 
     def pause(self, since: float) -> None:
-        self.paused = True
-        self._decisions.state_changed |= self._age.excuse(True, since)
+        self.paused = self._decisions.state_changed = True
+        self._age.excuse(True, since)
 
     def resume(self, now: float) -> None:
         self.paused = False
@@ -85,7 +99,7 @@ class Scheduler:
                 self.release(ticket.queued_at)
             elif self._is_releasing():
                 # It has to queue behind held work, so it is judged now: a loop must still be caught.
-                self._count_demand(now)
+                self._count_demand(now, behind_held=True)
                 self.release(ticket.queued_at)
         self.restore(ticket)
 
@@ -185,12 +199,14 @@ class Scheduler:
         for ticket in reversed(self.queue.arrivals.values()):
             if ticket.queued_at <= self._held_until or self.paused:
                 break
-            self._count_demand(now)
+            self._count_demand(now, behind_held=True)
         self.release(now)
 
-    def _count_demand(self, now: float) -> None:
+    def _count_demand(self, now: float, *, behind_held: bool = False) -> None:
+        """A paced loop asks for just as many runs as may start, never more, so there reaching the limit trips it."""
         self._decisions.state_changed = True
-        if not self._rate.admit_demand(now, self.rules.limits.runs_per_minute):
+        limit = self.rules.limits.runs_per_minute
+        if not self._rate.admit_demand(now, limit) or (behind_held and self._rate.would_trip(now, limit)):
             self._trip("runs_per_minute", now)
 
     def _trip(self, guard: str, now: float) -> None:
@@ -200,7 +216,7 @@ class Scheduler:
             self.pause(now)
 
     def _wait_until(self, due: float) -> bool:
-        self._paced = True
+        self._paced, self._paced_until = True, due
         self.wake_at = min(due, self.wake_at or due)
         return False
 
