@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from .. import __version__
-from . import daemon, flows, offline, retry, runs
+from . import daemon, dead_letters, flows, guards, offline, retry, runs
 
 COMMANDS: list[Callable[..., None]] = [
     daemon.serve,
@@ -20,6 +20,10 @@ COMMANDS: list[Callable[..., None]] = [
     runs.show,
     retry.retry,
     runs.cancel,
+    guards.pause,
+    guards.resume,
+    guards.stop,
+    guards.alerts,
 ]
 
 app = typer.Typer(
@@ -48,3 +52,4 @@ def _root(
 
 for command in COMMANDS:
     app.command()(command)
+app.add_typer(dead_letters.app, name="dead-letters")

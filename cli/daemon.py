@@ -9,6 +9,7 @@ import typer
 from ..engine.units import format_size
 from .client import Api
 from .discovery import data_folder
+from .guards import describe_stop
 from .options import AsJson, Data, connected
 from .output import local_time, print_fields, print_json, say
 from .problems import print_problems
@@ -35,13 +36,17 @@ def status(api: Api, as_json: AsJson = False) -> None:
         print_json(body)
         return
     workers = Counter(worker["kind"] for worker in body["workers"])
+    stop = f"EMERGENCY STOP {describe_stop(body['stop'])}; lift it with: fuseway resume --all"
     print_fields(
         [
             ("daemon", f"fuseway {body['version']} at {api.daemon.url}"),
+            ("stop", (stop, "bold red") if body["stop"]["active"] else None),
             ("started", local_time(body["started_at"])),
             ("folder", body["folder"]),
             ("flows", str(body["flows"])),
+            ("paused", (", ".join(body["paused"]), "yellow") if body["paused"] else None),
             ("runs", _tally(body["runs"])),
+            ("dead letters", str(body["dead_letters"] or "none")),
             ("workers", _tally(workers)),
             ("store", format_size(body["store_bytes"])),
         ]

@@ -23,8 +23,11 @@ def flows(api: Api, as_json: AsJson = False) -> None:
     elif not page["items"]:
         note("No flows are deployed.")
     else:
-        headings = ["FLOW", "VERSION", "STATE", "WAITING", "RUNNING", "TRIGGERS", "DESCRIPTION"]
+        headings = ["FLOW", "VERSION", "STATE", "WAITING", "RUNNING", "GUARD HITS", "TRIGGERS", "DESCRIPTION"]
         print_table(headings, map(_row, sorted(page["items"], key=lambda flow: flow["name"])))
+        for flow in page["items"]:
+            if flow["pause"]:
+                say(f"{flow['name']} is ", state("paused"), f": {flow['pause_reason']}")
 
 
 def _row(flow: dict[str, Any]) -> list[Part]:
@@ -32,9 +35,10 @@ def _row(flow: dict[str, Any]) -> list[Part]:
     return [
         flow["name"],
         str(flow["version"]),
-        (f"{word} ({flow['pause_reason']})" if flow["pause_reason"] else word, style),
+        (f"{word} ({flow['pause']['reason']})" if flow["pause"] else word, style),
         str(flow["waiting"]),
         str(flow["running"]),
+        ", ".join(f"{number} {guard}" for guard, number in flow["guard_hits"].items()) or "none",
         ", ".join(flow["triggers"]) or "by hand",
         " ".join((flow["description"] or "").split()),
     ]
@@ -46,25 +50,30 @@ def deploy(
     paths: Annotated[
         list[Path] | None, typer.Argument(metavar="PATH", exists=True, help="Flow files, or folders of them.")
     ] = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="End the unfinished runs of older versions as dead letters.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Deploy flow files, or the daemon's own folder again."""
     report: Report = {"deployed": [], "unchanged": [], "removed": [], "problems": []}
-    paths = paths or []
+    paths, query = paths or [], "?replace=true" if replace else ""
     own_folder = api.get("/status")["folder"] if any(path.is_dir() for path in paths) else None
     others = [path for path in paths if not (own_folder and path.resolve() == Path(own_folder).resolve())]
     files = _find_files(others, report["problems"]) if others else {}
     if not paths or others != paths:
-        answer = api.post("/deploy")
+        answer = api.post(f"/deploy{query}")
         report = answer | {"problems": answer["problems"] + report["problems"]}
     try:
         for name, file in files.items():
-            _upload(api, name, file, report)
+            _upload(api, name, file, query, report)
     finally:  # say what was deployed, even if the daemon goes away halfway
         if as_json:
             print_json(report)
         else:
             _print_report(report)
+            if replace:
+                note("See any runs that this ended with: fuseway dead-letters --reason redeployed")
     raise typer.Exit(1 if has_errors(report["problems"]) else 0)
 
 
@@ -82,9 +91,9 @@ def _find_files(paths: list[Path], problems: list[Problem]) -> dict[str, Path]:
     return files
 
 
-def _upload(api: Api, name: str, file: Path, report: Report) -> None:
+def _upload(api: Api, name: str, file: Path, query: str, report: Report) -> None:
     try:
-        flow = api.request("PUT", f"/flows/{segment(name)}", file.read_bytes(), "application/yaml")
+        flow = api.request("PUT", f"/flows/{segment(name)}{query}", file.read_bytes(), "application/yaml")
     except OSError as error:
         problems = [_error(file, f"cannot read it: {error.strerror}")]
     except typer.BadParameter as error:

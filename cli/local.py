@@ -1,12 +1,15 @@
 """What the commands do without a daemon: read flow files, check them, and execute one run."""
 
 import logging
+import math
 import os
 import tempfile
 import threading
 import time
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -15,17 +18,19 @@ from ..actors import workspace
 from ..actors.admission import offer
 from ..actors.host import Host
 from ..actors.hub import settle
-from ..actors.transitions.deploying import Deploy, deploy
+from ..actors.transitions.deploying import Candidate, Deploy, deploy
 from ..actors.workspace import Reading, read_flows, read_settings, read_text
 from ..engine.document import InvalidDocument, read_document
 from ..engine.errors import Refusal
 from ..engine.loader import Site
-from ..engine.runs import ENDED
+from ..engine.runs import ENDED, STATUSES
 from ..engine.settings import Settings
 from ..engine.units import format_size
 from ..engine.values import Json, dump_json
+from ..storage import counts, guards, runs
 from ..web.views import run_details, stored_run
 from .logs import start_logging
+from .output import count, note, say, state
 
 
 def _files(path: Path) -> list[Path]:
@@ -76,22 +81,73 @@ def _name_in(file: Path) -> str:
     return str((isinstance(written, dict) and written.get("name")) or file.stem)
 
 
-def run(file: Path, given: Json, on_step: Callable[[dict[str, Json]], None]) -> dict[str, Json]:
-    """Executes one run on a host of its own, whose store is thrown away."""
+@contextmanager
+def host_for(file: Path) -> Iterator[tuple[Host, str]]:
+    """Gives a host of its own, whose store is thrown away, and the name of the file's flow."""
     if file.is_dir():
         raise Refusal(400, "bad_request", f"{file} is a folder; name one flow file")
     folder, reading = _read(file)
     errors = [str(problem) for problem in reading.problems if problem.severity == "error"]
     if errors or not reading.candidates:
         raise Refusal(400, "invalid_flow", "\n".join(errors) or f"{file} holds settings, not a flow")
+    own = reading.candidates[0]
+    candidates = [
+        candidate._replace(flow=candidate.flow.model_copy(update={"record": "full"}))
+        for candidate in (own, *_neighbours(folder, own))
+    ]
+    change = Deploy("owner", candidates, settings=read_settings(folder, Reading()))
     start_logging(logging.WARNING)
     with tempfile.TemporaryDirectory(prefix="fuseway-run-") as data:
-        host = Host(folder, Path(data), workers=0 if reading.candidates[0].flow.runs_python else 1)
+        host = Host(folder, Path(data), workers=0 if all(one.flow.runs_python for one in candidates) else 1)
         try:
-            host.start(lambda: host.hub.request(deploy, Deploy("owner", reading.candidates), alone=True).result())
-            return _follow(host, _start(host, reading.candidates[0].flow.name, given), on_step)
+            host.start(lambda: host.hub.request(deploy, change, alone=True).result())
+            yield host, own.flow.name
         finally:
             host.close(host.drain(grace_s=0))
+
+
+def _neighbours(folder: Path, own: Candidate) -> list[Candidate]:
+    """The workspace's other valid flows. A flow that can reach none is spared the walk of, say, a home folder."""
+    if not any(step.kind in ("run_flow", "emit") for step in own.flow.all_steps()):
+        return []
+    reading = _read(folder)[1]
+    for file in dict.fromkeys(problem.file for problem in reading.problems if problem.severity == "error"):
+        note(f"{file} has an error, which 'fuseway check' shows")
+    return [candidate for candidate in reading.candidates if candidate.flow.name != own.flow.name]
+
+
+def run(host: Host, flow: str, given: Json, on_step: Callable[[dict[str, Json]], None]) -> dict[str, Json]:
+    return _follow(host, _start(host, flow, given), on_step)
+
+
+def finish_others(host: Host, first: str) -> None:
+    """Waits for the runs that the first one started, and says how they went."""
+    flows, tell_at = host.hub.catalog.flows, time.monotonic() + 2
+    while unfinished := _unfinished(host):
+        if time.monotonic() > tell_at:
+            note(f"Waiting for {count(unfinished, 'other run')}; Ctrl-C ends them.")
+            tell_at = math.inf
+        time.sleep(0.05)
+    tally: Counter[tuple[str, str, str]] = Counter()
+    with host.hub.store.reading() as tx:
+        for other in (stored_run(tx, found) for found in runs.ids(tx, flows, STATUSES) if found != first):
+            tally[other.flow, other.status, f": {other.error['message']}" if other.error else ""] += 1
+    for (flow, status, why), number in tally.items():
+        say(f"{flow}: {count(number, 'other run')} ", state(status), why, err=True)
+
+
+def _unfinished(host: Host) -> int:
+    """Nobody is there to resume a flow that paused itself, so once one has, only what can go on now counts."""
+    if host.failure:
+        raise Refusal(500, "engine_error", f"the engine failed: {host.failure!r}")
+    with host.hub.store.reading() as tx:
+        paused = {flow for flow in host.hub.catalog.flows if guards.get_pause(tx, flow)}
+        return sum(
+            number
+            for (flow, status), number in counts.under(tx, "runs").items()
+            if status not in ENDED
+            and (not paused or status == "running" or (status == "queued" and flow not in paused))
+        )
 
 
 def _start(host: Host, flow: str, given: Json) -> str:

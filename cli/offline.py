@@ -38,14 +38,19 @@ def run(
     full: Full = False,
     as_json: AsJson = False,
 ) -> None:
-    """Run a flow once, with no daemon, and print each step."""
+    """Run a flow once, with no daemon, and print each step.
+
+    Its run_flow and emit steps reach the other flows of its workspace, whose runs are waited for.
+    """
     value = read_json(given)
     from . import local
 
-    ended = local.run(file, value, lambda step: None if as_json else print_step(step, full))
-    if as_json:
-        print_json(ended)
-    else:
-        say()
-        print_outcome(ended, full)
+    with local.host_for(file) as (host, flow):
+        ended = local.run(host, flow, value, lambda step: None if as_json else print_step(step, full))
+        if as_json:
+            print_json(ended)
+        else:
+            say()
+            print_outcome(ended, full)
+        local.finish_others(host, str(ended["id"]))
     raise typer.Exit(0 if ended["status"] == "completed" else 1)

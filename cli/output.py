@@ -19,7 +19,7 @@ _STYLES = {
     word: style
     for style, words in {
         "green": "completed active",
-        "red": "failed dropped stopped error",
+        "red": "failed dropped stopped error critical",
         "yellow": "caught paused cancelled warning",
         "cyan": "running waiting queued",
     }.items()
@@ -74,8 +74,8 @@ def print_json(body: Any) -> None:
     print(json.dumps(body, indent=2))
 
 
-def print_table(headings: Sequence[str], rows: Iterable[Sequence[Part]]) -> None:
-    """One line a row. Only the last column is cut to fit a terminal, so ids belong in the others."""
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[Part]], whole: bool = False) -> None:
+    """One line a row. Unless `whole`, the last column is cut to fit a terminal, so ids belong in the others."""
     from rich.cells import cell_len
 
     table = [[(heading, "bold") for heading in headings], *([_styled(cell) for cell in row] for row in rows)]
@@ -84,7 +84,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[Part]]) -> None
         padded = [
             (text + " " * (width - cell_len(text)), style) for (text, style), width in zip(cells, widths, strict=True)
         ]
-        say(*padded, (cut(last, room(sum(widths))), last_style))
+        say(*padded, (last if whole else cut(last, room(sum(widths))), last_style))
 
 
 def print_fields(fields: Iterable[tuple[str, Part | None]]) -> None:

@@ -36,7 +36,7 @@ def print_run(run: Run, full: bool) -> None:
             ("attempts", str(run["attempts"]) if run.get("attempts", 0) > 1 else None),
         ]
     )
-    _print_value("input     ", run.get("input"), full)
+    print_value("input     ", run.get("input"), full)
     say()
     for step in run["steps"]:
         print_step(step, full)
@@ -62,9 +62,9 @@ def print_step(step: Step, full: bool) -> None:
         ("  " + ", ".join(filter(None, facts)), "dim"),
     )
     if step.get("error"):
-        _print_error(step["error"], indent + "    ", style, full)
+        print_error(step["error"], indent + "    ", style, full)
     elif step.get("output") is not None:
-        _print_value(indent + "    ", step["output"], full)
+        print_value(indent + "    ", step["output"], full)
 
 
 def print_outcome(run: Run, full: bool) -> None:
@@ -83,12 +83,12 @@ def print_outcome(run: Run, full: bool) -> None:
     say(*line)
     if error:
         on_a_step = any(step.get("error") == error for step in run.get("steps", []))
-        _print_error(error, "", style, full, with_facts=not on_a_step)
+        print_error(error, "", style, full, with_facts=not on_a_step)
     elif status == "completed":
-        _print_value("output    ", run.get("output"), full)
+        print_value("output    ", run.get("output"), full)
 
 
-def _print_error(error: dict[str, Any], indent: str, style: str, full: bool, with_facts: bool = True) -> None:
+def print_error(error: dict[str, Any], indent: str, style: str, full: bool, with_facts: bool = True) -> None:
     message = error["message"] if full else cut(error["message"], _MESSAGE_LENGTH)
     say(indent, (f"{error['code']}: ", style), message)
     for name, fact in error.items():
@@ -100,10 +100,10 @@ def _print_error(error: dict[str, Any], indent: str, style: str, full: bool, wit
             for line in rest:
                 say(indent, "  ", line)
         else:
-            _print_value(f"{indent}{name}: ", fact, full)
+            print_value(f"{indent}{name}: ", fact, full)
 
 
-def _print_value(label: str, value: Any, full: bool) -> None:
+def print_value(label: str, value: Any, full: bool) -> None:
     text, space = visible(json.dumps(value, ensure_ascii=False)), room(len(label))
     if len(text) <= space or not full:
         say((label, "dim"), cut(text, space))

@@ -1,0 +1,135 @@
+"""Commands that hold flows back and let them go on, and the alerts that say why."""
+
+from typing import Annotated, Any
+
+import typer
+
+from .client import Api, segment
+from .options import AsJson, can_ask, connected
+from .output import Failure, Part, count, local_time, note, print_json, print_table, say, state
+
+_RUNS_LISTED = 50
+
+
+@connected
+def pause(
+    api: Api, flow: Annotated[str, typer.Argument(metavar="FLOW", help="A flow's name.")], as_json: AsJson = False
+) -> None:
+    """Pause a flow: its new runs wait, and started ones go on."""
+    answer = api.post(f"/flows/{segment(flow)}/pause")
+    if as_json:
+        print_json(answer)
+    else:
+        say(f"{answer['name']} is ", state("paused"), f" ({answer['pause_reason']}).")
+        note(f"Its input waits until: fuseway resume {answer['name']}")
+
+
+@connected
+def resume(
+    api: Api,
+    context: typer.Context,
+    flow: Annotated[str | None, typer.Argument(metavar="FLOW", help="A paused flow's name.")] = None,
+    every: Annotated[bool, typer.Option("--all", help="Lift the emergency stop. Paused flows stay paused.")] = False,
+    retry: Annotated[bool, typer.Option("--retry", help="With --all: continue the runs that the stop ended.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Resume a paused flow, or lift the emergency stop with --all."""
+    if (flow is not None) == every:
+        context.fail("Give either FLOW, or --all to lift the emergency stop.")
+    if flow is None:
+        _lift(api, retry, as_json)
+        return
+    if retry:
+        context.fail("--retry goes with --all.")
+    path = f"/flows/{segment(flow)}"
+    before, answer = api.get(path), api.post(f"{path}/resume")
+    if as_json:
+        print_json(answer)
+    elif before["pause"]:
+        say(f"Resumed {answer['name']}, with {count(before['waiting'], 'run')} waiting.")
+    else:
+        say(f"{answer['name']} was not paused.")
+
+
+def _lift(api: Api, retry: bool, as_json: bool) -> None:
+    held = api.get("/stop")["active"]
+    answer = api.request("DELETE", "/stop?retry=true" if retry else "/stop")
+    if as_json:
+        print_json(answer)
+        return
+    if held:
+        say(f"The emergency stop is lifted. Resumed: {', '.join(answer['resumed']) or 'no flow'}.")
+    else:
+        say("There is no emergency stop to lift.")
+    if ended := answer["runs"]:
+        say(f"The last stop ended {count(len(ended), 'run')}:")
+        for run in ended[:_RUNS_LISTED]:
+            say(f"  {run}")
+        if len(ended) > _RUNS_LISTED:
+            say(f"  and {len(ended) - _RUNS_LISTED} more; see them with: fuseway runs --status cancelled")
+        if retry:
+            say(f"Retrying {answer['retried']} of them.")
+        else:
+            note("Continue them with: fuseway resume --all --retry")
+    paused = [flow for flow in api.collect("/flows")["items"] if flow["pause"]]
+    for flow in paused:
+        say(f"{flow['name']} stays ", state("paused"), f": {flow['pause_reason']}")
+    if paused:
+        note("Resume each with: fuseway resume FLOW")
+
+
+@connected
+def stop(
+    api: Api,
+    context: typer.Context,
+    confirm: Annotated[str | None, typer.Option(metavar="STOP", help="Confirm without being asked.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Emergency stop: halt every flow and cancel the running runs.
+
+    The daemon stays up and holds new input. Lift the stop with 'fuseway resume --all'.
+    """
+    if confirm is None and can_ask():
+        say(f"This halts every flow at {api.daemon.url} and cancels the running runs.", err=True)
+        if typer.prompt("Type STOP to go on", default="", show_default=False, err=True).strip() != "STOP":
+            raise Failure("that was not STOP, so nothing is stopped")
+    elif confirm != "STOP":
+        context.fail("Nothing is stopped. To stop every flow, give --confirm STOP.")
+    answer = api.post("/stop", confirm="STOP")
+    if as_json:
+        print_json(answer)
+    else:
+        say("Every flow is ", state("stopped"), f" {describe_stop(answer)}.")
+        note("The daemon stays up and holds new input. Lift the stop with: fuseway resume --all [--retry]")
+
+
+def describe_stop(stop: dict[str, Any]) -> str:
+    return f"since {local_time(stop['since'])}, by {stop['by']} ({stop['how']})"
+
+
+@connected
+def alerts(
+    api: Api,
+    flow: Annotated[str | None, typer.Option("--flow", metavar="FLOW", help="Only this flow's alerts.")] = None,
+    kind: Annotated[
+        str | None, typer.Option("--kind", metavar="KIND", help="Only this kind: flow_paused, say.")
+    ] = None,
+    limit: Annotated[int, typer.Option(metavar="N", min=1, help="The most alerts to list.")] = 20,
+    as_json: AsJson = False,
+) -> None:
+    """List alerts, newest first."""
+    page = api.collect("/alerts", limit, flow=flow, kind=kind)
+    if as_json:
+        print_json(page)
+    elif not page["items"]:
+        note("No alerts match." if flow or kind else "No alerts.")
+    else:
+        headings = ["RAISED", "SEVERITY", "KIND", "FLOW", "TIMES", "MESSAGE"]
+        print_table(headings, map(_row, page["items"]), whole=True)
+        if page["next"] is not None:
+            note("Raise --limit to see older alerts.")
+
+
+def _row(alert: dict[str, Any]) -> list[Part]:
+    raised, severity = local_time(alert["at"]), state(alert["severity"])
+    return [raised, severity, alert["kind"], alert["flow"] or "", str(alert["count"]), alert["message"]]
