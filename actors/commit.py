@@ -69,7 +69,7 @@ class Commit:
         self.save(run)
 
     def delete(self, run: Run) -> None:
-        """For a run that this commit has not changed."""
+        self.write()
         runs.delete(self.tx, run)
         del self._runs[run.id]
         self.count("runs", run.flow, run.status, by=-1)

@@ -40,9 +40,9 @@ class Emergency:
         with self._lock:
             self._calls += 1
             stop = hub.stop = hub.stop or stop
-            self._write_flag(stop)
-            hub.pool.post(HaltAll())
             hub.writer.post(Job(stopping.stop, (stop,), settle(recorded)))
+            hub.pool.post(HaltAll())
+            self._write_flag(stop)
         self._wake_actors()
         log.warning("emergency stop, by %s (%s)", stop.by, stop.how)
         return recorded

@@ -45,4 +45,4 @@ def why_dropped(guard: str, limits: Limits) -> str:
     if guard == "max_age":
         return f"the message waited longer than {format_duration(limits.max_age)} ({guard})"
     where = "for this flow" if guard == "waiting_runs" else "in all"
-    return f"the limit of {getattr(limits, guard)} messages waiting {where} was reached ({guard})"
+    return f"too many messages were waiting {where} ({guard} is {getattr(limits, guard)})"

@@ -31,7 +31,10 @@ def remove(commit: Commit, letter: Letter) -> None:
 def discard(commit: Commit, letter: Letter) -> None:
     """The run stays, as one that failed or was dropped, for retention to take."""
     remove(commit, letter)
-    commit.shelve(commit.known_run(letter.run))
+    run = commit.known_run(letter.run)
+    run.letter = None
+    commit.save(run)
+    commit.shelve(run)
 
 
 def _apply_cap(commit: Commit) -> None:

@@ -110,7 +110,9 @@ def test_a_retried_run_keeps_its_keys_and_version_and_from_gives_new_keys(daemon
 
 def test_a_bulk_retry_takes_each_matching_run_once_and_lists_page_without_gaps(daemon, partner):
     partner.replies["/call"] = 500
-    daemon.start(calls="steps: [{http: {url: PARTNER/call}}]", refuses="steps: [{fail: never}]")
+    daemon.start(
+        calls="steps: [{http: {url: PARTNER/call}}]", refuses="{limits: {failures_in_a_row: 999}, steps: [fail: never]}"
+    )
     calls = [daemon.trigger("calls") for _ in range(3)]
     refused = [daemon.trigger("refuses") for _ in range(205)]  # more than one commit retries
     assert daemon.settle()["failed"] == 208

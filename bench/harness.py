@@ -1,0 +1,137 @@
+"""A daemon, a sink for its calls and a source of load, all on loopback."""
+
+import asyncio
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from contextlib import contextmanager
+from pathlib import Path
+
+import httptools
+
+PATIENCE_S = 120
+CONNECTIONS = 64
+BODY = '{"id": "%s", "device": "d17", "temp": 21.5, "pad": "' + "x" * 235 + '"}'
+
+
+class Sink:
+    """Answers every call with 200, and notes when each arrived."""
+
+    def __init__(self):
+        self.arrivals = []
+
+    async def start(self):
+        server = await asyncio.get_running_loop().create_server(
+            lambda: _SinkConnection(self), "127.0.0.1", backlog=4096
+        )
+        self.url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/sink"
+        return self
+
+    async def wait(self, count):
+        await until(lambda: len(self.arrivals) >= count)
+
+
+class _SinkConnection(asyncio.Protocol):
+    def __init__(self, sink):
+        self._sink, self._parser = sink, httptools.HttpRequestParser(self)
+
+    def connection_made(self, transport):
+        self._transport = transport
+
+    def data_received(self, data):
+        self._parser.feed_data(data)
+
+    def on_message_complete(self):
+        self._sink.arrivals.append(time.time())
+        self._transport.write(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
+
+
+class Connection(asyncio.Protocol):
+    """One request at a time; `post` gives its status."""
+
+    def connection_made(self, transport):
+        self.transport, self._parser = transport, httptools.HttpResponseParser(self)
+
+    def post(self, path, body):
+        self._reply = asyncio.get_running_loop().create_future()
+        head = f"POST {path} HTTP/1.1\r\nHost: bench\r\nContent-Type: application/json\r\nContent-Length: {len(body)}"
+        self.transport.write(f"{head}\r\n\r\n{body}".encode())
+        return self._reply
+
+    def data_received(self, data):
+        self._parser.feed_data(data)
+
+    def on_message_complete(self):
+        self._reply.set_result(self._parser.get_status_code())
+
+
+class Daemon:
+    def __init__(self, root, options):
+        self.root, self._options = root, options
+
+    def start(self):
+        address = self.root / "data" / "address"
+        address.unlink(missing_ok=True)
+        command = [sys.executable, "-m", "fuseway", "serve", "flows", "--data", "data", "--listen", "127.0.0.1:0"]
+        with open(self.root / "log", "ab") as log:
+            self.process = subprocess.Popen(
+                [*command, *self._options], cwd=self.root, stderr=log, start_new_session=True
+            )
+        while not address.exists():
+            assert self.process.poll() is None, (self.root / "log").read_text()
+            time.sleep(0.01)
+        self.url, self.token = address.read_text().strip(), (self.root / "data" / "token").read_text().strip()
+
+    def api(self, method, path):
+        request = urllib.request.Request(
+            self.url + path, method=method, headers={"Authorization": f"Bearer {self.token}"}
+        )
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=PATIENCE_S) as reply:
+            return json.load(reply)
+
+    async def connect(self):
+        port = int(self.url.rpartition(":")[2])
+        return (await asyncio.get_running_loop().create_connection(Connection, "127.0.0.1", port))[1]
+
+    async def send(self, flow, numbers):
+        """Posts one webhook for each number, as fast as they are acknowledged."""
+        numbers = iter(numbers)
+
+        async def client():
+            connection = await self.connect()
+            try:
+                for number in numbers:
+                    status = await connection.post(f"/hooks/{flow}", BODY % number)
+                    assert status == 202, status
+            finally:
+                connection.transport.close()
+
+        await asyncio.gather(*(client() for _ in range(CONNECTIONS)))
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+
+@contextmanager
+def serving(files, *options):
+    with tempfile.TemporaryDirectory(prefix="fuseway-bench-") as root:
+        os.mkdir(f"{root}/flows")
+        for name, text in files.items():
+            Path(root, "flows", name).write_text(text)
+        daemon = Daemon(Path(root), options)
+        daemon.start()
+        try:
+            yield daemon
+        finally:
+            daemon.kill()
+
+
+async def until(condition):
+    async with asyncio.timeout(PATIENCE_S):
+        while not condition():
+            await asyncio.sleep(0.02)
