@@ -66,7 +66,8 @@ class Connection(asyncio.Protocol):
         self._parser.feed_data(data)
 
     def on_message_complete(self):
-        self._reply.set_result(self._parser.get_status_code())
+        if not self._reply.cancelled():
+            self._reply.set_result(self._parser.get_status_code())
 
 
 class Daemon:
