@@ -1,40 +1,90 @@
 """Makes a message of an input, and offers outside input to its flow."""
 
 import hashlib
+from typing import NamedTuple
 
 from ..engine.errors import Refusal, StepError
 from ..engine.expressions import Template
-from ..engine.runs import Message
+from ..engine.runs import Identity, Message
 from ..engine.scopes import PlainScope
+from ..engine.triggers import Device, Door
 from ..engine.units import format_size, format_time
 from ..engine.values import Json, as_text, pack
+from ..storage import seen
 from .catalog import Deployed
 from .hub import Hub
 from .messages import Answer, Offer
+from .transitions import records
+from .writer import Job
+
+WEBHOOK_MEMORY_S = 4 * 86400
 
 
-def compose(
-    hub: Hub, deployed: Deployed, given: Json, kind: str, context: dict[str, Json], now: float
-) -> tuple[Message, Refusal | None]:
+class Arrival(NamedTuple):
+    """One input, as a door or a step hands it over."""
+
+    kind: str
+    given: Json
+    context: dict[str, Json]
+    """For `trigger`."""
+    at: float
+    raw: bytes = b""
+    sender_id: str | None = None
+    """The id that its sender gave it outside the body."""
+    packet: tuple[int, bool] | None = None
+    """From MQTT: the packet's id, and whether the broker says that it is a redelivery."""
+
+
+def compose(hub: Hub, deployed: Deployed, arrival: Arrival, door: Door | None = None) -> tuple[Message, Refusal | None]:
     """Gives the message, and the reason if its flow cannot take it."""
-    trigger = {"kind": kind, "time": format_time(now), "late": False, **context}
-    message = Message(hub.run_ids.new(now), deployed.record.name, now, pack((given, trigger)))
+    trigger = {"kind": arrival.kind, "time": format_time(arrival.at), "late": False, **arrival.context}
+    patient = deployed.flow.root and isinstance(door, Device)
+    packed = pack((arrival.given, trigger))
+    message = Message(hub.run_ids.new(arrival.at), deployed.record.name, arrival.at, packed, patient=patient)
     try:
-        return keyed(message, deployed, given, trigger), None
+        if identity := _identity(deployed, arrival, trigger, door):
+            message = message._replace(identity=identity)
+        return keyed(message, deployed, arrival.given, trigger), None
     except Refusal as refusal:
         return message, refusal
 
 
+def _identity(deployed: Deployed, arrival: Arrival, trigger: Json, door: Door | None) -> Identity | None:
+    own_id = arrival.sender_id
+    if door and isinstance(door.identity, Template):
+        own_id = _evaluate(door.identity, "identity", arrival.given, trigger, arrival.at)
+    elif door and door.identity:
+        own_id = digest(arrival.raw)
+    if not isinstance(door, Device):
+        return (
+            Identity(digest(f"{arrival.kind} {trigger.get('name')} {own_id}".encode()), WEBHOOK_MEMORY_S)
+            if own_id
+            else None
+        )
+    if not own_id and isinstance(arrival.given, dict) and arrival.given.get("message_id") is not None:
+        own_id = as_text(arrival.given["message_id"])
+    window_s, device = deployed.limits.duplicate_window, trigger.get("device") or trigger.get("topic")
+    if own_id:
+        return Identity(digest(pack((device, own_id))), window_s, guard="duplicate_window")
+    if arrival.packet:  # two equal readings are two messages, unless the broker says that one is a repeat
+        number, redelivered = arrival.packet
+        return Identity(digest(pack((device, number, arrival.raw))), window_s, "duplicate_window", redelivered)
+    return None
+
+
 def keyed(message: Message, deployed: Deployed, given: Json, trigger: Json) -> Message:
-    key = deployed.flow.key
-    return message._replace(key=_evaluate(key, "key", given, trigger, message.accepted_at)) if key else message
+    if key := deployed.flow.key:
+        return message._replace(key=digest(_evaluate(key, "key", given, trigger, message.accepted_at).encode()))
+    return message
 
 
 def _evaluate(template: Template, name: str, given: Json, trigger: Json, now: float) -> str:
     try:
-        return digest(as_text(template.render(PlainScope({"input": given, "trigger": trigger}, now))).encode())
+        value = template.render(PlainScope({"input": given, "trigger": trigger}, now))
     except StepError as failure:
         raise Refusal(400, failure.code, f"the flow's '{name}' cannot be worked out: {failure}") from None
+    # A null identity names nothing, or all such messages would be taken for one.
+    return "" if value is None else as_text(value)
 
 
 def digest(data: bytes) -> str:
@@ -49,11 +99,21 @@ def check_open(hub: Hub) -> None:
         raise Refusal(503, "store_full", f"the store has reached its {most}; send this again later")
 
 
-def offer(
-    hub: Hub, deployed: Deployed, given: Json, kind: str, context: dict[str, Json], now: float, answer: Answer
-) -> None:
+def hand_over(hub: Hub, message: Message, answer: Answer) -> None:
+    """The answer is the message's run, or the first run if the message is a repeat."""
+    if (identity := message.identity) and identity.may_repeat:
+        with hub.store.reading() as tx:
+            first = seen.get(tx, message.flow, identity.digest, message.accepted_at)
+        if first:  # known here, it meets no guard: a repeat is acknowledged even by a flow that is full
+            hub.writer.post(Job(records.repeat, (message,), lambda *_: answer(first.run, None), refusable=True))
+            return
+    hub.tell_flow(message.flow, Offer(message, answer))
+
+
+def offer(hub: Hub, deployed: Deployed, arrival: Arrival, answer: Answer, door: Door | None = None) -> Message:
     check_open(hub)
-    message, refusal = compose(hub, deployed, given, kind, context, now)
+    message, refusal = compose(hub, deployed, arrival, door)
     if refusal:
         raise refusal
-    hub.tell_flow(message.flow, Offer(message, answer))
+    hand_over(hub, message, answer)
+    return message

@@ -6,8 +6,9 @@ from typing import Any
 
 from ..engine.errors import Refusal
 from ..engine.runs import Message
+from .admission import hand_over
 from .hub import Hub
-from .messages import Answer, Offer
+from .messages import Answer
 from .transitions.intake import keep_refused
 from .writer import Job
 
@@ -28,7 +29,7 @@ class Broadcast:
             if refusal:
                 self._note(index, None, refusal)
             else:
-                hub.tell_flow(message.flow, Offer(message, partial(self._note, index)))
+                hand_over(hub, message, partial(self._note, index))
 
     def _note(self, index: int, run: Any, error: Exception | None) -> None:
         with self._lock:

@@ -76,8 +76,11 @@ class Commit:
 
     def shelve(self, run: Run) -> None:
         """Starts a finished run's retention period."""
+        self.put_on_shelf(endings.shelf_of(run.status), run.id)
+
+    def put_on_shelf(self, shelf: str, reference: str) -> None:
         self._changes += 1
-        self._shelved.setdefault(endings.shelf_of(run.status), {})[run.id] = None
+        self._shelved.setdefault(shelf, {})[reference] = None
 
     def at_end(self, step: Callable[[Commit], None]) -> None:
         """Runs this once, after every transition of the commit."""

@@ -74,6 +74,7 @@ class Emergency:
 
     def _wake_actors(self) -> None:
         self._hub.timers.ring()
+        self._hub.mqtt.ring()
         for mailbox in list(self._hub.flow_mailboxes.values()):
             mailbox.ring()
 

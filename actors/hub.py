@@ -11,6 +11,7 @@ from ..engine.guards.backlog import Backlog
 from ..engine.settings import Settings
 from ..metrics.timings import Timings
 from ..storage import runs
+from ..storage.layout import Table
 from ..storage.store import Store
 from .actor import Mailbox
 from .catalog import Catalog
@@ -37,11 +38,16 @@ class Hub:
         with store.reading() as tx:
             self.catalog = Catalog.from_store(tx, settings)
             self.run_ids = RunIds(store.tag, next(runs.newest_ids(tx), None))
+            self.metered = tx.load(Table.META, b"credit", [None])[0] is not None
+            """Whether a credit balance is set."""
         self.writer: Mailbox[Job] = Mailbox("writer")
         self.unwritten: deque[Job] = deque()
         """The writer's own backlog, kept here so that it outlives a restart of the writer."""
         self.timers: Mailbox[float] = Mailbox("timers")
         self.pool: Mailbox[PoolMessage] = Mailbox("pool")
+        self.mqtt: Mailbox[Any] = Mailbox("mqtt")
+        """Rung when there is a new command, after a deploy, and when the stop begins or ends."""
+        self.mqtt_status: dict[str, Any] | None = None
         self.janitor: Mailbox[None] = Mailbox("janitor")
         self.janitor_waits_for: set[str] = set()
         """The shelves on which nothing waits to expire, so that the janitor has no deadline for them."""

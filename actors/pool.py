@@ -131,7 +131,9 @@ class Pool(Actor[PoolMessage]):
 
     def _configure(self, worker: WorkerProcess) -> None:
         hub = self._hub
-        worker.send("configure", hub.store.seed, hub.catalog.settings.engine.lease, hub.stop_flag_path)
+        settings = hub.catalog.settings
+        egress = settings.egress.model_dump()
+        worker.send("configure", hub.store.seed, settings.engine.lease, hub.stop_flag_path, hub.metered, egress)
         for flow, states in list(hub.breakers.items()):
             worker.send("breakers", flow, states)
 

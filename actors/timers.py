@@ -8,12 +8,18 @@ from ..storage import dues
 from .actor import Actor, Mailbox
 from .commit import Commit
 from .hub import Hub
-from .transitions import lifecycle
+from .transitions import devices, intake, lifecycle, memory
 from .writer import Job
 
 _MOST_AT_ONCE = 200
 _FIRED = -1.0  # posted when a firing has committed; any other message is a new due time
-_ON_DUE: dict[str, Callable[..., None]] = {"wake": lifecycle.wake_at_deadline}
+_ON_DUE: dict[str, Callable[..., None]] = {
+    "wake": lifecycle.wake_at_deadline,
+    "forget": intake.forget,
+    "memory": memory.expire,
+    "command": devices.expire_command,
+    "credit": lifecycle.wake_for_credit,
+}
 
 
 class Timers(Actor[float]):

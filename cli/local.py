@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from ..actors import workspace
-from ..actors.admission import offer
+from ..actors.admission import Arrival, offer
 from ..actors.host import Host
 from ..actors.hub import settle
 from ..actors.transitions.deploying import Candidate, Deploy, deploy
@@ -155,7 +155,7 @@ def _start(host: Host, flow: str, given: Json) -> str:
     if len(dump_json(given).encode()) > (limit := deployed.limits.message_size):
         raise Refusal(413, "msg_too_big", f"the input is larger than the {format_size(limit)} allowed")
     accepted: Future[str] = Future()
-    offer(host.hub, deployed, given, "manual", {"by": "owner"}, time.time(), settle(accepted))
+    offer(host.hub, deployed, Arrival("manual", given, {"by": "owner"}, time.time()), settle(accepted))
     return accepted.result()
 
 

@@ -61,3 +61,8 @@ def suggest(word: str, known: Iterable[str]) -> str:
     by_lower_case = {name.lower(): name for name in known}
     close = get_close_matches(word[:100].lower(), by_lower_case, n=1, cutoff=0.7 if len(word) > 4 else 0.6)
     return f"; did you mean '{by_lower_case[close[0]]}'?" if close else ""
+
+
+def generic(error: Error) -> Error:
+    """An error without anything that was drawn from a run's data or a flow's insides."""
+    return {"code": error["code"], "message": "Something failed during the run", "step": None}

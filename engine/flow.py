@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from .limits import Limits
-from .model import AnyCase, Expression, Model, Name, reads_with
+from .model import DAY_S, AnyCase, Expression, Model, Name, duration, reads_with
 from .steps.base import Step, Steps
 from .triggers import Triggers
 from .units import parse_rate
@@ -24,6 +24,8 @@ class Flow(Model):
     """The seconds between two starts."""
     overflow: Annotated[Literal["drop", "reject"], AnyCase] = "drop"
     record: Annotated[Literal["full", "errors", "minimal"], AnyCase] = "full"
+    expect_every: Annotated[float, duration(0.1, 366 * DAY_S)] | None = None
+    sealed: bool = False
     # The loader fills these in.
     name_line: int = Field(1, exclude=True)
     by_place: dict[str, Step] = Field({}, exclude=True)

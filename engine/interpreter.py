@@ -29,7 +29,7 @@ class Execution:
         self._journal = {record[:3]: record for record in run.records}
         self._journal_bytes = run.journal_bytes
         self._revisits: dict[tuple[str, str], int] = {}
-        self._steps = 0
+        self._steps = self._spare_credit = self._short_of_credit = 0
         self._irreplaceable = self._on_disk = 0
         self._fatal: FatalError | None = None
 
@@ -45,7 +45,7 @@ class Execution:
         except (StepError, FatalError) as failure:
             return Outcome("failed", error=failure.error)
         except Parked:
-            return Outcome("waiting", wake_at=self.branches.wake_at)
+            return Outcome("paused" if self._short_of_credit else "waiting", wake_at=self.branches.wake_at)
         except Halted:
             return Outcome("halted")
         return Outcome("completed")
@@ -96,8 +96,11 @@ class Execution:
         step = visit.step
         self.world.checkpoint()
         try:
+            if self.world.metered() and step.counted and not visit.recorded(step.paid_at()):
+                await self._reserve_credit(visit)
             output = await step.perform(visit)
         except StepError as failure:
+            self._spare_credit += visit.reserved
             if failure.error["step"] is None:  # this step's own failure, not one from its body
                 failure.error["step"] = step.label
                 if not already_ended:
@@ -112,6 +115,18 @@ class Execution:
         if not already_ended:
             visit.write(DONE, output, irreplaceable=step.is_effect)
         return output
+
+    async def _reserve_credit(self, visit: Visit) -> None:
+        if self._spare_credit:  # from a step that failed
+            self._spare_credit -= 1
+        else:
+            while not await visit.ask("reserve_credit"):
+                if visit.frame.in_try:
+                    raise StepError("credit_exhausted", "there is no credit left for this step")
+                self._short_of_credit += 1
+                await self.branches.wait(None)
+                self._short_of_credit -= 1
+        visit.reserved = True
 
     def _count_step(self, visit: Visit) -> None:
         if self._fatal:

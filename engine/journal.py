@@ -16,6 +16,7 @@ TURN = 4  # a `while` condition; `number` is the turn
 CLOCK = 5  # what now() gave; `number` is the turn
 ATTEMPT = 6  # a call that failed and will be tried again; `number` is the attempt
 OVERRAN = 7  # the host ended a function at its timeout; `number` is the attempt
+SIGNALLED = 8  # the signal that a wait took, or that it timed out
 
 
 class Record(NamedTuple):

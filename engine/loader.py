@@ -14,6 +14,7 @@ from .steps.base import Step
 from .steps.call import Call
 from .steps.leave import EndTurn, Jump, Return
 from .steps.loop import RUN_NAMES, Loop
+from .triggers import Device
 from .values import pack
 
 _MESSAGE_NAMES = frozenset({"input", "trigger"})
@@ -54,6 +55,7 @@ class _Surroundings:
     names: frozenset[str] = RUN_NAMES
     jump_targets: frozenset[str] = frozenset()
     in_loop: bool = False
+    in_concurrent_turn: bool = False
     side_by_side: Step | None = None
     depth: int = 0
 
@@ -75,8 +77,11 @@ class _Linker:
         flow.runs_python = any(step.kind == "python" for step in flow.all_steps())
         if flow.key:
             self._check_template(flow.key, ("key",), _MESSAGE_NAMES)
-        if flow.on.webhook and flow.on.webhook.auth:
-            self._check_names(flow.on.webhook.auth, ("on", "webhook", "auth"), frozenset({"secrets"}))
+        for path, door in flow.on.doors():
+            if door.auth:
+                self._check_names(door.auth, (*path, "auth"), frozenset({"secrets"}))
+            if isinstance(door.identity, Template):
+                self._check_template(door.identity, (*path, "identity"), _MESSAGE_NAMES)
 
     def check_against(self, site: Site) -> None:
         flow = self._flow
@@ -88,9 +93,12 @@ class _Linker:
             if isinstance(step, Call) and step.options.retry and step.options.retry.attempts > most:
                 path = (*self._paths[step.place], step.kind, "retry", "attempts")
                 self.refuse(path, f"attempts: retry may ask for at most {most}, the limit call_attempts")
-        if site.beyond_loopback and flow.on.webhook and not flow.on.webhook.auth:
-            message = "this host listens beyond loopback, so the webhook needs 'auth'; 'auth: none' leaves it open"
-            self.refuse(("on", "webhook"), message)
+        for path, door in flow.on.doors() if site.beyond_loopback else ():
+            if not door.auth and (not isinstance(door, Device) or door.takes_http(beyond_loopback=True)):
+                message = (
+                    f"this host listens beyond loopback, so the {path[1]} needs 'auth'; 'auth: none' leaves it open"
+                )
+                self.refuse(path, message)
 
     def _link_steps(self, steps: list[Step], path: Path, around: _Surroundings) -> None:
         around = replace(around, jump_targets=around.jump_targets | {step.id for step in steps if step.id})
@@ -104,6 +112,7 @@ class _Linker:
                 inside = replace(inside, jump_targets=frozenset(), in_loop=False, side_by_side=step)
             if isinstance(step, Loop):
                 inside = replace(inside, names=inside.names | step.own_names(), in_loop=True)
+                inside = replace(inside, in_concurrent_turn=step.runs_side_by_side())
             for keys, body in step.bodies().items():
                 self._link_steps(body, (*here, *keys), inside)
 
@@ -119,9 +128,12 @@ class _Linker:
         at_key = (*path, step.kind)
         if isinstance(step, Jump) and step.target not in around.jump_targets:
             advice = suggest(step.target, around.jump_targets)
+            advice = advice or ("; a jump cannot leave steps that run side by side" if around.side_by_side else "")
             self.refuse(at_key, f"no step in this list or one around it has the id '{step.target}'{advice}")
         elif isinstance(step, EndTurn) and not around.in_loop:
             self.refuse(at_key, f"'{step.kind}' stands only inside a loop")
+        elif step.kind == "break" and around.in_concurrent_turn:
+            self.refuse(at_key, "'break' cannot end turns that run side by side; 'continue' ends one")
         elif isinstance(step, Return) and around.side_by_side:
             self.refuse(at_key, "'return' cannot leave steps that run side by side")
 

@@ -170,6 +170,16 @@ def read_name(written: Json) -> str:
     return name
 
 
+def read_label(written: Json) -> str:
+    """The name of a device, signal, timer, map or key. Data may give it, so it is any short line of text."""
+    if type(written) not in (str, int):
+        raise ValueError(f"a name or key must be text, not {kind_of(written)}")
+    label = unicodedata.normalize("NFC", str(written))
+    if not 0 < len(label.encode()) <= 200 or regex.search(r"\p{Cc}", label):
+        raise ValueError("a name or key must be 1 to 200 bytes of text, without control characters")
+    return label
+
+
 def _read_identifier(written: Json) -> str:
     if not isinstance(written, str) or not regex.fullmatch(r"[^\W\d][\w-]{0,59}", written):
         raise ValueError(f"{repr(written)[:60]} must start with a letter, and hold up to 60 letters, digits, _ or -")

@@ -67,6 +67,10 @@ class Run:
     """What it waits for happened while it was running, so it must not park."""
     backing_off: bool = False
     input_kept: bool = True
+    reserved: int = 0
+    """Credit that is set aside for its steps in flight."""
+    tick: bool = False
+    """A schedule made it, so if it expires it is skipped and not kept."""
 
     @property
     def ended(self) -> bool:
@@ -75,6 +79,16 @@ class Run:
     def ticket(self) -> Ticket:
         started = self.version is not None
         return Ticket(self.id, self.queued_at, started, self.key, self.inside, self.replayed, self.patient)
+
+
+class Identity(NamedTuple):
+    """What makes a later message a repeat of this one."""
+
+    digest: str
+    remember_s: float
+    guard: str | None = None
+    may_repeat: bool = True
+    """False for one that is only remembered, in case it comes again."""
 
 
 class Message(NamedTuple):
@@ -86,9 +100,11 @@ class Message(NamedTuple):
     packed: bytes
     """The input and the trigger, as msgpack."""
     key: str | None = None
+    identity: Identity | None = None
+    patient: bool = False
 
     def new_run(self) -> Run:
-        return Run(self.run, self.flow, self.accepted_at, self.accepted_at, key=self.key)
+        return Run(self.run, self.flow, self.accepted_at, self.accepted_at, key=self.key, patient=self.patient)
 
     def ticket(self) -> Ticket:
-        return Ticket(self.run, self.accepted_at, key=self.key)
+        return Ticket(self.run, self.accepted_at, key=self.key, patient=self.patient)

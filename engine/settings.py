@@ -5,8 +5,10 @@ from typing import Annotated
 from pydantic import Field
 
 from .document import read_document
+from .egress import Egress
 from .limits import Limits
 from .model import DAY_S, Model, OneOrMany, duration, read_model, size, whole_number
+from .mqtt_settings import MqttSettings
 
 _Delay = Annotated[float, duration(0, DAY_S)]
 _Keep = Annotated[float, duration(0, 36500 * DAY_S)]
@@ -31,6 +33,8 @@ class Settings(Model):
     lock_limits: bool = False
     engine: EngineSettings = Field(default_factory=EngineSettings)
     retention: Retention = Field(default_factory=Retention)
+    mqtt: MqttSettings | None = None
+    egress: Egress = Field(default_factory=Egress)
     public_url: str | None = None
 
     def limits_of(self, own: Limits) -> Limits:

@@ -1,13 +1,20 @@
 """What may stand under a flow's `on`."""
 
 import re
-from typing import Annotated, Self
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from .expressions import Template, compile_text
-from .model import Model, Name, OneOrMany, reads_with
+from .document import Path
+from .expressions import Template, compile_expression, compile_text
+from .model import Identifier, Model, Name, OneOrMany, reads_with
+from .schedule import Schedule
+from .topics import DEFAULT_DEVICE_TOPIC, read_topic_filter
 from .values import Json
+
+_MANY = ("event", "timer", "schedule", "device", "status")
 
 
 def read_secret(written: Json) -> Template:
@@ -18,12 +25,19 @@ def read_secret(written: Json) -> Template:
 
 
 Secret = Annotated[Template, reads_with(read_secret, str)]
+Identity = Annotated[
+    Template | Literal["payload"],
+    reads_with(lambda written: written if written == "payload" else compile_expression(written), str),
+]
 
 
 class Auth(Model):
     """With no scheme, this is `auth: none`: open on purpose."""
 
     bearer: Secret | None = None
+    standard: Secret | None = None
+    github: Secret | None = None
+    stripe: Secret | None = None
 
     @classmethod
     def expand(cls, written: Json) -> Json:
@@ -44,26 +58,72 @@ class Auth(Model):
         return next(((name, secret) for name in self.model_fields_set if (secret := getattr(self, name))), None)
 
 
-class Webhook(Model):
+class Door(Model):
     auth: Auth | None = None
+    identity: Identity | None = None
 
 
-class Triggers(Model):
-    webhook: Webhook | None = None
-    event: Annotated[list[Name], OneOrMany] = Field(default=[])
+class Device(Door):
+    match: str = "*"
+    topic: Annotated[str, reads_with(read_topic_filter, str)] = DEFAULT_DEVICE_TOPIC
+    retained: bool = False
 
     @classmethod
     def expand(cls, written: Json) -> Json:
-        merged = {}
+        return {"match": written} if isinstance(written, str) else super().expand(written)
+
+    def serves(self, device: str | None) -> bool:
+        return self.match == "*" or (device is not None and fnmatchcase(device, self.match))
+
+    def takes_http(self, *, beyond_loopback: bool) -> bool:
+        """A trigger that names a topic and no `auth` is meant for MQTT, so it is never opened to the network."""
+        if self.auth or "topic" not in self.model_fields_set:
+            return True
+        return "+" in self.topic and not beyond_loopback
+
+
+class StatusTrigger(Model):
+    flow: Name
+    step: Identifier
+
+
+class Triggers(Model):
+    webhook: Door | None = None
+    event: Annotated[list[Name], OneOrMany] = Field(default=[])
+    schedule: Annotated[list[Schedule], OneOrMany] = Field(default=[])
+    device: Annotated[list[Device], OneOrMany] = Field(default=[])
+    timer: Annotated[list[str], OneOrMany] = Field(default=[])
+    status: Annotated[list[StatusTrigger], OneOrMany] = Field(default=[])
+
+    @classmethod
+    def expand(cls, written: Json) -> Json:
+        merged: dict[str, Json] = {}
         for trigger in written if isinstance(written, list) else [written or {}]:
             trigger = {trigger: None} if isinstance(trigger, str) else trigger
             if not isinstance(trigger, dict):
                 return trigger
             for kind, options in trigger.items():
-                if kind in merged:
+                options = {} if options is None else options
+                if kind in merged and kind not in _MANY:
                     raise ValueError(f"'{kind}' is listed twice")
-                merged[kind] = {} if options is None else options
+                merged[kind] = _as_list(merged[kind]) + _as_list(options) if kind in merged else options
         return merged
 
+    def doors(self) -> Iterator[tuple[Path, Door]]:
+        if self.webhook:
+            yield ("on", "webhook"), self.webhook
+        yield from ((("on", "device", index), device) for index, device in enumerate(self.device))
+
     def summaries(self) -> list[str]:
-        return (["webhook"] if self.webhook else []) + [f"event {name}" for name in self.event]
+        return [
+            *(["webhook"] if self.webhook else []),
+            *(f"event {name}" for name in self.event),
+            *(schedule.summary() for schedule in self.schedule),
+            *(f"device {device.topic if device.match == '*' else device.match}" for device in self.device),
+            *(f"timer {name}" for name in self.timer),
+            *(f"status {status.flow}.{status.step}" for status in self.status),
+        ]
+
+
+def _as_list(options: Json) -> list[Json]:
+    return options if isinstance(options, list) else [options]

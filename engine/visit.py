@@ -7,7 +7,7 @@ import uuid
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from .journal import BEGAN, CLOCK, DONE, Record, position_of
+from .journal import BEGAN, CLOCK, Record, position_of
 from .values import Json
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ class Frame:
 
 
 class Visit:
-    __slots__ = ("_uuids", "began_at", "execution", "frame", "names", "position", "revisit", "step", "turn")
+    __slots__ = ("_uuids", "began_at", "execution", "frame", "names", "position", "reserved", "revisit", "step", "turn")
 
     def __init__(self, execution: Execution, step: Step, frame: Frame, revisit: int) -> None:
         self.execution, self.step, self.frame, self.revisit = execution, step, frame, revisit
@@ -37,6 +37,8 @@ class Visit:
         self.position = position_of(step.place, frame.turns, revisit)
         self.began_at = execution.world.now()
         self.turn = self._uuids = 0
+        self.reserved = False
+        """Whether it holds a credit that it has not yet spent."""
 
     def recorded(self, mark: int, number: int = 0) -> Record | None:
         return self.execution.recorded(self, mark, number)
@@ -45,30 +47,33 @@ class Visit:
         """An irreplaceable record could not be computed again, so it is on disk before the next outside effect."""
         seconds = self.execution.world.now() - self.began_at
         record = Record(self.position, mark, number, self.step.kind, self.began_at, seconds, value)
-        # A step with a body is paid for when it has settled its course; any other when it completes.
-        cost = self.step.counted and mark == (BEGAN if self.step.has_body else DONE)
-        self.execution.append(record, irreplaceable=irreplaceable, cost=int(cost))
+        self.execution.append(record, irreplaceable=irreplaceable, cost=self._pay(mark))
         return record
 
     def settle(self, template: Template, mark: int = BEGAN, number: int = 0) -> Json:
         """A value that the step's course depends on: from the journal if it is there, else into it."""
         return (self.recorded(mark, number) or self.write(mark, template.render(self), number)).value
 
-    async def transact(self, effect: str, **arguments: Json) -> Json:
-        """An effect inside the host. Its result commits with it as this step's BEGAN record, so it happens once."""
+    def _pay(self, mark: int) -> int:
+        cost = int(self.step.counted and mark == self.step.paid_at())
+        self.reserved &= not cost
+        return cost
+
+    async def transact(self, effect: str, mark: int = BEGAN, /, **arguments: Json) -> Json:
+        """An effect inside the host. Its result commits with it as a record of this step, so it happens once."""
         self.execution.world.checkpoint()
-        record = self._blank_record()
-        value = await self.execution.world.transact(effect, record, self.step.label, arguments)
+        record = Record(self.position, mark, 0, self.step.kind, self.began_at, 0, None)
+        cost = int(mark == self.step.paid_at())
+        value = await self.execution.world.transact(effect, record, self.step.label, arguments, cost)
         if value is not None:
+            self._pay(mark)
             self.execution.remember(record._replace(value=value))
         return value
 
-    async def ask(self, question: str, **arguments: Json) -> Json:
+    async def ask(self, question: str, /, **arguments: Json) -> Json:
         self.execution.world.checkpoint()
-        return await self.execution.world.ask(question, self._blank_record(), self.step.label, arguments)
-
-    def _blank_record(self) -> Record:
-        return Record(self.position, BEGAN, 0, self.step.kind, self.began_at, 0, None)
+        record = Record(self.position, BEGAN, 0, self.step.kind, self.began_at, 0, None)
+        return await self.execution.world.transact(question, record, self.step.label, arguments, None)
 
     def hit(self, guard: str) -> None:
         self.execution.world.hit(guard, self.step.label)

@@ -29,7 +29,7 @@ class RunStart:
 
 @dataclass(slots=True)
 class Outcome:
-    """How one attempt ended: `completed`, `failed`, `waiting` or `halted`."""
+    """How one attempt ended: `completed`, `failed`, `waiting`, `paused` (for credit) or `halted`."""
 
     status: str
     output: Json = None
@@ -51,14 +51,16 @@ class World(Protocol):
     def hit(self, guard: str, step: str) -> None:
         """Counts a guard's hit, with the next records."""
 
-    async def transact(self, effect: str, record: Record, step: str, arguments: dict[str, Json]) -> Json:
+    async def transact(
+        self, effect: str, record: Record, step: str, arguments: dict[str, Json], cost: int | None
+    ) -> Json:
         """Performs an effect inside the host, and journals its result as the value of `record` in one commit.
 
-        A result of None, or a StepError, journals nothing.
+        Nothing is journaled if `cost` is None, if the result is None, or if it raises a StepError.
         """
 
-    async def ask(self, question: str, record: Record, step: str, arguments: dict[str, Json]) -> Json:
-        """Like `transact`, but journals nothing."""
+    def metered(self) -> bool:
+        """Whether a step must reserve its credit first."""
 
     def breakers(self) -> Mapping[str, bool]:
         """The flow's breakers that have counted a failure, and whether each is open."""

@@ -1,4 +1,4 @@
-"""Finished runs in the order of their ending, for retention. One entry holds a whole commit's."""
+"""Finished runs, and readings, in the order in which retention takes them. One entry holds a whole commit's."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ from ..engine.values import unpack
 from .layout import Table, instant, prefix, seconds_of
 from .store import Tx
 
-SHELVES = ("completed", "failed")
+SHELVES = ("completed", "failed", "readings")
 """Named for their retention setting."""
 
 
@@ -15,6 +15,7 @@ class Ending(NamedTuple):
     shelf: str
     key: bytes
     runs: list[str]
+    """Or the references of readings."""
 
 
 def shelf_of(status: str) -> str:

@@ -26,6 +26,18 @@ class Table(StrEnum):
     LETTERS = "letters"  # letter -> Letter
     LETTER_INDEX = "letter_index"  # flow, reason, letter -> nothing
     STOPPED = "stopped"  # run -> nothing, for each that the latest stop ended
+    SEEN = "seen"  # flow, identity -> Seen
+    SIGNALS = "signals"  # run, name, id -> [time, data]
+    MEMORY = "memory"  # flow, key -> [value, when it expires]
+    MAPS = "maps"  # map, key -> value
+    BLOCKED = "blocked"  # map, key, run -> nothing
+    READINGS = "readings"  # device, time + unique id -> reading
+    OUTBOX = "outbox"  # device, number -> a command that is still to be delivered
+    DEVICE_RATES = "device_rates"  # device -> its commands of the last minute
+    SCHEDULES = "schedules"  # flow, schedule -> its last and next tick
+    TIMERS = "timers"  # flow, name -> a named timer
+    STATUSES = "statuses"  # flow, step -> its status
+    HEARD = "heard"  # flow -> when its last message came, for expect_every
     LOGS = "logs"  # log, owner, number -> entry
     LATEST = "latest"  # log, owner, subject -> the number of the entry that a repeat adds to
 

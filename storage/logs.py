@@ -36,9 +36,20 @@ class Log(NamedTuple):
             tx.delete(Table.LOGS, self._key(entry["id"] - self.most))
         return entry
 
+    def update(self, tx: Tx, entry: Entry) -> None:
+        """Rewrites an entry, if it is still kept."""
+        if tx.get(Table.LOGS, self._key(entry["id"])):
+            tx.save(Table.LOGS, self._key(entry["id"]), entry)
+
+    def _latest_key(self, subject: str) -> bytes:
+        return key(self.name, self.owner, subject)[:500]
+
+    def end_subject(self, tx: Tx, subject: str) -> None:
+        tx.delete(Table.LATEST, self._latest_key(subject))
+
     def append_or_count(self, tx: Tx, subject: str, entry: Entry, quiet_s: float, times: int = 1) -> Entry | None:
         """Gives the new entry, or None if a recent one on this subject took the count."""
-        latest_key = key(self.name, self.owner, subject)[:500]
+        latest_key = self._latest_key(subject)
         recent = self.get(tx, tx.load(Table.LATEST, latest_key, 0))
         if recent and abs(entry["at"] - recent["at"]) < quiet_s:
             tx.save(

@@ -8,13 +8,13 @@ from contextlib import contextmanager
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ..actors.actor import log
-from ..actors.admission import offer
+from ..actors.admission import Arrival, offer
 from ..actors.catalog import Deployed
 from ..actors.host import Host
 from ..actors.hub import Hub
 from ..actors.transitions import guarding
 from ..engine.errors import Refusal
-from ..engine.values import Json
+from ..engine.triggers import Door
 from .incoming import Incoming
 from .replies import Reply, expect_answer, internal_error, refused
 from .senders import check_sender
@@ -48,13 +48,20 @@ class Doors:
         check_sender(webhook.auth, incoming, name, beyond_loopback=self._host.deployer.beyond_loopback)
         with counting_oversize(self._host.hub, [deployed]):
             given = incoming.value(await incoming.raw(limit), limit)
-        return Reply({"run": await accept(self._host, deployed, given, "webhook", incoming.context())}, 202)
+        return Reply(
+            {
+                "run": await accept(
+                    self._host, deployed, Arrival("webhook", given, incoming.context(), time.time()), webhook
+                )
+            },
+            202,
+        )
 
 
-async def accept(host: Host, deployed: Deployed, given: Json, kind: str, context: dict[str, Json]) -> str:
+async def accept(host: Host, deployed: Deployed, arrival: Arrival, door: Door | None = None) -> str:
     """Gives the run's id, once the message is on disk."""
     accepted, answer = expect_answer()
-    offer(host.hub, deployed, given, kind, context, time.time(), answer)
+    offer(host.hub, deployed, arrival, answer, door)
     run: str = await accepted
     return run
 

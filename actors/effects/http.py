@@ -6,6 +6,7 @@ from collections.abc import Callable
 import httpx
 
 from ...engine.calls import HttpCall
+from ...engine.egress import Egress
 from ...engine.errors import StepError, TransientError
 from ...engine.units import format_duration, format_size
 from ...engine.values import Json
@@ -22,6 +23,7 @@ class HttpCaller:
     """One for each worker process; any number of calls may be open on it at once."""
 
     def __init__(self) -> None:
+        self.egress = Egress()
         self._transport = PooledTransport()
 
     async def call(self, call: HttpCall, checkpoint: Callable[[], None]) -> Json:

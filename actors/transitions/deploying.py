@@ -86,5 +86,6 @@ def _publish(hub: Hub, catalog: Catalog) -> None:
     hub.timings.expect_flows(set(catalog.flows))
     hub.pool.post(Reload())
     hub.janitor.ring()
+    hub.mqtt.ring()
     for name in catalog.flows:
         hub.flow_mailbox(name).ring()

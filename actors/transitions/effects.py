@@ -8,12 +8,18 @@ from ...engine.journal import Record
 from ...engine.values import Json, pack
 from ...storage import journals
 from ..commit import Commit
-from . import leases, sending
+from . import credit, devices, leases, maps, memory, sending, signals
 from .effect import Effect
 
 _EFFECTS: dict[str, Callable[..., Json]] = {
     "send": sending.send,
     "child_outputs": sending.child_outputs,
+    "take_signal": signals.take,
+    "memory": memory.perform,
+    "lookup": maps.lookup,
+    "store": devices.store,
+    "command": devices.command,
+    "reserve_credit": credit.reserve,
 }
 
 
@@ -23,14 +29,15 @@ def perform(
     """Gives the effect's result or its failure; None if the run may not go on."""
     if not leases.report(commit, run_id, token, progress) or commit.hub.stop:
         return None
-    name, fields, step, arguments, journaled = request
+    name, fields, step, arguments, cost = request
     run, record = commit.known_run(run_id), Record(*fields)
     effect = Effect(commit, run, step, record.position, commit.hub.catalog.known[run.flow].limits)
     try:
         result = _EFFECTS[name](effect, **arguments)
     except StepError as failure:
         return None, failure.error
-    if journaled and result is not None:
+    if cost is not None and result is not None:
+        credit.spend(commit, run, cost)
         journals.append(commit.tx, run, pack(record._replace(value=result)))
     commit.save(run)
     return result, None

@@ -69,7 +69,9 @@ def resume(commit: Commit, flow: str, by: str, how: str) -> None:
 
 def refuse_under_stop(commit: Commit, action: str) -> None:
     if commit.hub.stop:
-        raise Refusal(409, "emergency_stop", f"the emergency stop holds; lift it (fuseway resume --all) before you {action}")
+        raise Refusal(
+            409, "emergency_stop", f"the emergency stop holds; lift it (fuseway resume --all) before you {action}"
+        )
 
 
 def breaker_changed(commit: Commit, flow: str, step: str, server: str, failures: int) -> None:

@@ -3,16 +3,24 @@
 from ...engine.errors import Refusal
 from ...engine.runs import Message, Run
 from ...engine.values import Json
-from ...storage import inputs
-from ..admission import compose
+from ...storage import inputs, seen
+from ...storage.dues import Due
+from ..admission import Arrival, compose
 from ..catalog import Deployed
 from ..commit import Commit
+from . import records, silence
 from .lifecycle import end, problem
+
+_FORGET_EVERY_S = 10  # so that one commit forgets many
 
 
 def accept(commit: Commit, message: Message) -> str:
-    """Stores outside input, which its flow's actor has already queued."""
+    """Stores outside input, which its flow's actor has already queued. For a repeat, gives the first run."""
     commit.hub.catalog.get(message.flow)  # it may have been removed since the door looked
+    identity = message.identity
+    if identity and identity.may_repeat and (first := seen.get(commit.tx, message.flow, identity.digest, commit.now)):
+        records.repeat(commit, message)
+        return first.run
     _store(commit, message)
     commit.fresh_inputs[message.run] = message.packed
     return message.run
@@ -20,7 +28,7 @@ def accept(commit: Commit, message: Message) -> str:
 
 def deliver(commit: Commit, deployed: Deployed, given: Json, kind: str, context: dict[str, Json]) -> Run:
     """Stores a message from inside the host. Its flow's actor hears of it after the commit."""
-    message, refusal = compose(commit.hub, deployed, given, kind, context, commit.now)
+    message, refusal = compose(commit.hub, deployed, Arrival(kind, given, context, commit.now))
     run = _store(commit, message)
     run.inside = True
     if refusal:
@@ -43,4 +51,15 @@ def _store(commit: Commit, message: Message) -> Run:
     commit.add(run)
     commit.count("accepted", run.flow)
     inputs.put(commit.tx, run.id, message.packed)
+    if identity := message.identity:
+        until = commit.now + identity.remember_s
+        seen.put(commit.tx, run.flow, identity.digest, seen.Seen(run.id, until))
+        commit.set_due(Due(until - until % _FORGET_EVERY_S + _FORGET_EVERY_S, "forget", (run.flow, identity.digest)))
+    if commit.hub.catalog.known[run.flow].flow.expect_every:
+        silence.heard(commit, run.flow)
     return run
+
+
+def forget(commit: Commit, flow: str, identity: str) -> None:
+    if seen.get(commit.tx, flow, identity, commit.now) is None:
+        seen.delete(commit.tx, flow, identity)

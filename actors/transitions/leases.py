@@ -3,12 +3,13 @@
 from typing import Any
 
 from ...engine.runs import MAX_ATTEMPTS, Run
+from ...engine.values import pack, unpack
 from ...storage import flows, inputs, journals, runs
 from ...storage.checksums import Damaged
 from ...storage.layout import Table
 from ..commit import Commit
 from ..messages import Halt, Lease
-from . import records
+from . import credit, records
 from .lifecycle import end, interrupt, park, problem, requeue
 
 Progress = tuple[bytes, int, list[list[str]]]
@@ -33,6 +34,8 @@ def start(commit: Commit, run_id: str) -> None:
         journal = journals.get(commit.tx, run)
     except Damaged:
         return end(commit, run, "failed", error=problem("journal_mismatch", "the run's journal is damaged"))
+    if run.patient and run.version is None and commit.now - run.accepted_at > deployed.limits.max_age:
+        packed_input = _mark_late(commit, run, packed_input)
     run.version = run.version or deployed.record.version
     source, runs_python = deployed.source, deployed.flow.runs_python
     if run.version != deployed.record.version or not source:
@@ -51,6 +54,13 @@ def start(commit: Commit, run_id: str) -> None:
     state = (packed_input, journal, run.generation, len(run.chain))
     lease = Lease(run.id, run.token, run.flow, run.version, source, deployed.limits, solo, state)
     return commit.after(commit.hub.pool.post, lease)
+
+
+def _mark_late(commit: Commit, run: Run, packed_input: bytes) -> bytes:
+    given, trigger = unpack(packed_input)
+    inputs.put(commit.tx, run.id, late := pack((given, trigger | {"late": True})))
+    records.hit(commit, run.flow, "max_age")
+    return late
 
 
 def reject(commit: Commit, run: Run) -> None:
@@ -76,7 +86,7 @@ def report(commit: Commit, run_id: str, token: int, progress: Progress, outcome:
     journaled, cost, hits = progress
     journals.append(commit.tx, run, journaled)
     commit.save(run)
-    commit.count("credits", by=cost)
+    credit.spend(commit, run, cost)
     for guard, step in hits:
         records.hit(commit, run.flow, guard, step)
     if run.status != "running":
@@ -89,8 +99,11 @@ def report(commit: Commit, run_id: str, token: int, progress: Progress, outcome:
 def _conclude(commit: Commit, run: Run, status: str, output: Any, error: Any, wake_at: float | None) -> None:
     if status == "halted" and commit.hub.stop:
         end_by_stop(commit, run)
-    elif status == "halted" or (status == "waiting" and run.nudged):
+    elif status == "halted" or (status in ("waiting", "paused") and run.nudged):
         requeue(commit, run)
+    elif status == "paused":
+        park(commit, run, wake_at, "paused")
+        credit.wake_if_any(commit)  # it may have been added since the run asked
     elif status == "waiting":
         park(commit, run, wake_at)
     elif status == "engine_error":

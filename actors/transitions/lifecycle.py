@@ -1,12 +1,16 @@
 """The moves between a run's statuses that every other transition is made of."""
 
+from itertools import islice
+
 from ...engine.errors import Error
 from ...engine.runs import Run
 from ...engine.values import Json
-from ...storage import dues, inputs, journals, runs
+from ...storage import dues, inputs, journals, maps, runs
 from ..commit import Commit
 from ..messages import Halt, ToRun
-from . import dead_letters
+from . import credit, dead_letters
+
+_MOST_WOKEN = 500
 
 
 def problem(code: str, message: str) -> Error:
@@ -15,27 +19,40 @@ def problem(code: str, message: str) -> Error:
 
 def requeue(commit: Commit, run: Run) -> None:
     _forget_deadline(commit, run)
+    credit.release(commit, run)
     run.token += 1
     commit.move(run, "queued")
 
 
-def park(commit: Commit, run: Run, wake_at: float | None) -> None:
+def park(commit: Commit, run: Run, wake_at: float | None, status: str = "waiting") -> None:
+    credit.release(commit, run)
     run.token += 1
     run.wake_at = wake_at
     if wake_at is not None:
         commit.set_due(dues.Due(wake_at, "wake", (run.id,)))
-    commit.move(run, "waiting")
+    commit.move(run, status)
 
 
 def wake_at_deadline(commit: Commit, run_id: str) -> None:
     run = commit.run(run_id)
-    if run and run.status == "waiting":
+    if run and run.status in ("waiting", "paused"):
         requeue(commit, run)
+
+
+def wake_for_credit(commit: Commit) -> None:
+    """Wakes as many paused runs as there is credit for, and looks again shortly if that leaves any."""
+    commit.write()
+    most = min(credit.available(commit), _MOST_WOKEN)
+    paused = list(islice(runs.ids(commit.tx, commit.hub.catalog.known, ["paused"]), most + 1))
+    for run_id in paused[:most]:
+        requeue(commit, commit.known_run(run_id))
+    if len(paused) > most:
+        credit.wake_if_any(commit)
 
 
 def nudge(commit: Commit, run: Run) -> None:
     """Something that the run may be waiting for has happened."""
-    if run.status == "waiting" and not run.backing_off:
+    if run.status in ("waiting", "paused") and not run.backing_off:
         requeue(commit, run)
     elif run.status == "running":
         run.nudged = True
@@ -48,6 +65,7 @@ def end(
 ) -> None:
     """`letter` is the reason for which the message is kept as a dead letter."""
     _forget_deadline(commit, run)
+    credit.release(commit, run)
     run.output, run.error, run.ended_at = output, error, commit.now
     commit.move(run, status)
     commit.count("ended", run.flow, status)
@@ -58,6 +76,7 @@ def end(
         commit.shelve(run)
     if run.started_at:
         commit.after(commit.hub.timings.run_took, run.flow, commit.now - run.started_at)
+    maps.note_blocked(commit.tx, run)
     if run.awaited_at:
         _tell_parent(commit, run, run.awaited_at)
     if status == "completed" and (level := commit.hub.catalog.known[run.flow].flow.record) != "full":

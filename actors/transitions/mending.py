@@ -17,7 +17,7 @@ from ...engine.journal import (
 from ...engine.runs import Message, Run
 from ...engine.timeline import describe_visit
 from ...engine.values import Json, unpack
-from ...storage import inputs, journals, letters
+from ...storage import inputs, journals, letters, maps
 from ...storage.checksums import Damaged
 from ...storage.layout import Table
 from ...storage.letters import Letter
@@ -73,6 +73,7 @@ def _reopen(commit: Commit, run: Run) -> None:
     if letter := letters.get(commit.tx, run.letter):
         dead_letters.remove(commit, letter)
     commit.tx.delete(Table.STOPPED, run.id.encode())
+    maps.forget_blocked(commit.tx, run)
     run.attempts = run.attempts_lost = 0
     run.output = run.error = run.ended_at = None
     run.queued_at, run.replayed = commit.now, True

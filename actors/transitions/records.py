@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any, TypeVar
 
 from ...engine.alerts import QUIET_S, SEVERITIES
+from ...engine.runs import Message
 from ...engine.values import Json
 from ...storage import logs
 from ..actor import log
@@ -50,6 +51,11 @@ def alert(
         commit.after(log.warning, "alert %s: %s", kind, message)
 
 
+def end_alert(commit: Commit, kind: str, flow: str | None, subject: str = "") -> None:
+    """The condition is over, so if it comes again that is news."""
+    logs.ALERTS.end_subject(commit.tx, f"{kind} {flow} {subject}")
+
+
 def audit(commit: Commit, by: str, how: str, action: str, target: str | None = None, **facts: Json) -> None:
     logs.AUDIT.append(commit.tx, {"at": commit.now, "by": by, "how": how, "action": action, "target": target, **facts})
 
@@ -61,3 +67,10 @@ def audited(
     result = transition(commit, *arguments)
     audit(commit, *entry)
     return result
+
+
+def repeat(commit: Commit, message: Message) -> None:
+    """Counts a message that was acknowledged and started no run."""
+    commit.count("repeats", message.flow)
+    if message.identity and message.identity.guard:
+        hit(commit, message.flow, message.identity.guard)

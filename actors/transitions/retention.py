@@ -2,8 +2,8 @@
 
 from ...engine.runs import Run
 from ...engine.units import format_size
-from ...storage import endings, inputs, journals, letters
-from ...storage.layout import Table
+from ...storage import endings, inputs, journals, letters, maps, readings
+from ...storage.layout import Table, prefix
 from ..commit import Commit
 from . import records
 
@@ -20,11 +20,16 @@ def sweep(commit: Commit) -> bool:
         oldest = [ending for shelf in endings.SHELVES if (ending := endings.oldest(commit.tx, shelf))]
         expired = [ending for ending in oldest if ending.at + getattr(keep, ending.shelf) <= commit.now]
         commit.write()
+        oldest = [ending for ending in oldest if ending.shelf != "readings"]  # only runs go early
         if not expired and not (oldest and commit.tx.used_bytes() >= keep.max_size * NEARLY_FULL):
             break
         ending = min(expired or oldest)
         endings.delete(commit.tx, ending)
         seen += len(ending.runs)
+        if ending.shelf == "readings":
+            readings.delete(commit.tx, ending.runs)
+            removed += 1
+            continue
         for run in filter(None, map(commit.run, ending.runs)):
             if _remove(commit, run, ending):
                 removed += 1
@@ -48,5 +53,7 @@ def _remove(commit: Commit, run: Run, ending: endings.Ending) -> bool:
     journals.replace(commit.tx, run)
     inputs.delete(commit.tx, run.id)
     commit.tx.delete(Table.STOPPED, run.id.encode())
+    commit.tx.delete_all(Table.SIGNALS, prefix(run.id))
+    maps.forget_blocked(commit.tx, run)
     commit.delete(run)
     return True

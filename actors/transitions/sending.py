@@ -2,7 +2,7 @@
 
 import unicodedata
 
-from ...engine.errors import Refusal, StepError
+from ...engine.errors import Refusal, StepError, generic
 from ...engine.runs import Run
 from ...engine.units import format_size
 from ...engine.values import InvalidValue, Json, dump_json, to_value
@@ -84,7 +84,7 @@ def child_outputs(effect: Effect, *, children: list[str]) -> list[Json] | None:
         return None
     for child_id, child in zip(children, found, strict=True):
         if child is None or child.status != "completed":
-            raise _child_failure(child_id, child)
+            raise _child_failure(effect, child_id, child)
     try:
         outputs: list[Json] = to_value([child.output for child in found if child])
     except InvalidValue as error:
@@ -92,8 +92,9 @@ def child_outputs(effect: Effect, *, children: list[str]) -> list[Json] | None:
     return outputs
 
 
-def _child_failure(child_id: str, child: Run | None) -> StepError:
+def _child_failure(effect: Effect, child_id: str, child: Run | None) -> StepError:
     if child is None or child.error is None:
         return StepError("child_failed", f"the child run {child_id} is no longer kept", details={"run": child_id})
-    message = f"the run of {child.flow} ended as {child.status}: {child.error['message']}"
+    error = generic(child.error) if effect.commit.hub.catalog.known[child.flow].flow.sealed else child.error
+    message = f"the run of {child.flow} ended as {child.status}: {error['message']}"
     return StepError("child_failed", message[:4000], details={"run": child_id, "code": child.error["code"]})

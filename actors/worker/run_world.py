@@ -80,13 +80,13 @@ class RunWorld:
     async def flush(self) -> None:
         await self._request("report", self._progress(), None)
 
-    async def transact(self, effect: str, record: Record, step: str, arguments: dict[str, Json]) -> Json:
-        return await self._effect(effect, record, step, arguments, True)
+    def metered(self) -> bool:
+        return self._service.metered
 
-    async def ask(self, question: str, record: Record, step: str, arguments: dict[str, Json]) -> Json:
-        return await self._effect(question, record, step, arguments, False)
-
-    async def _effect(self, *request: Any) -> Json:
+    async def transact(
+        self, effect: str, record: Record, step: str, arguments: dict[str, Json], cost: int | None
+    ) -> Json:
+        request = (effect, record, step, arguments, cost)
         result, error = await self._request("effect", self._progress(), request)
         if error:
             raise StepError.recurring(error)

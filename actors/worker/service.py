@@ -9,6 +9,7 @@ from typing import Any
 
 import uvloop
 
+from ...engine.egress import Egress
 from ...engine.flow import Flow
 from ...engine.interpreter import Execution
 from ...engine.journal import unpack_records
@@ -57,7 +58,9 @@ class Service:
         self.link.send("ready")
         await self.loop.create_future()  # until the host ends this process
 
-    def on_configure(self, seed: str, lease_s: float, stop_flag: str) -> None:
+    def on_configure(self, seed: str, lease_s: float, stop_flag: str, metered: bool, egress: dict[str, Any]) -> None:
+        self.metered = metered
+        self.http.egress = Egress.model_validate(egress)
         self._seed, self._beat_s = seed, lease_s / 4
         self.stop_flag = watch_flag(stop_flag)
 

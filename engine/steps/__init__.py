@@ -1,5 +1,7 @@
 """The kinds of step. Importing one registers it."""
 
-from . import assign, attempt, branch, http, leave, loop, python, send, wait
+import importlib
+import pkgutil
 
-__all__ = ["assign", "attempt", "branch", "http", "leave", "loop", "python", "send", "wait"]
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f".{_module.name}", __name__)

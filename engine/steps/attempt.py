@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from ..document import Path
-from ..errors import StepError
+from ..errors import StepError, generic
 from ..journal import BEGAN
 from ..values import Json
 from ..visit import Visit
@@ -28,7 +28,11 @@ class Try(Step):
         try:
             output = await visit.execution.follow(self.body, inside)
         except StepError as failure:
-            return {"failed": True, "error": failure.error, "output": None}
+            return {
+                "failed": True,
+                "error": generic(failure.error) if visit.execution.flow.sealed else failure.error,
+                "output": None,
+            }
         return {"failed": False, "error": None, "output": output}
 
     def output_when_left(self, detour: Detour) -> Json:

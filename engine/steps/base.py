@@ -7,8 +7,9 @@ from pydantic import Field
 
 from ..document import Path
 from ..errors import StepError, suggest
-from ..expressions import Template
-from ..model import Identifier, Misplaced, Model, reads_with
+from ..expressions import Template, compile_value
+from ..journal import BEGAN, DONE
+from ..model import Identifier, Misplaced, Model, read_label, reads_with
 from ..values import Json, kind_of
 from ..visit import Frame, Visit
 
@@ -68,6 +69,10 @@ class Step(Model):
         """The lists of steps inside this one, by the keys that lead to them."""
         return {}
 
+    def paid_at(self) -> int:
+        """The mark of the record that costs this step's credit."""
+        return BEGAN if self.has_body else DONE
+
     def runs_side_by_side(self) -> bool:
         return False
 
@@ -81,6 +86,21 @@ class Step(Model):
     def output_when_left(self, detour: Detour) -> Json:
         """The output of a step whose body was left by `jump`, `return`, `break` or `continue`."""
         return None
+
+
+class InsideStep(Step):
+    """A step whose effect is inside the host. The effect, its record and its credit commit together."""
+
+    def paid_at(self) -> int:
+        return BEGAN
+
+    async def perform(self, visit: Visit) -> Json:
+        record = visit.recorded(BEGAN)
+        return (record.value if record else await self.request(visit))["output"]
+
+    async def request(self, visit: Visit) -> Json:
+        """Calls `visit.transact` for an effect whose result is `{"output": …}`."""
+        raise NotImplementedError
 
 
 def _read_step(written: Json) -> Step:
@@ -123,6 +143,9 @@ def checked_by(parse: Callable[[Json], object], compile_template: Callable[[Json
         return template
 
     return reads_with(read)
+
+
+Label = Annotated[Template, checked_by(read_label, compile_value)]
 
 
 def expect(kind: type[T], value: Json, key: str) -> T:

@@ -1,5 +1,6 @@
 """`for` and `while`"""
 
+from functools import partial
 from typing import Annotated
 
 from pydantic import Field, field_validator
@@ -11,6 +12,7 @@ from ..model import Condition, Expression, Identifier, whole_number
 from ..values import Json
 from ..visit import Frame, Visit
 from .base import Step, Steps, TurnEnded, expect
+from .parallel import side_by_side
 
 RUN_NAMES = frozenset({"input", "trigger", "vars", "steps", "run"})
 
@@ -50,6 +52,7 @@ class For(Loop):
 
     items: Expression = Field(alias="for")
     item_name: Identifier = Field("item", alias="as")
+    concurrency: Annotated[int, whole_number(1, 1024)] | None = None
 
     @field_validator("item_name")
     @classmethod
@@ -63,6 +66,9 @@ class For(Loop):
 
     async def perform(self, visit: Visit) -> Json:
         items = (visit.recorded(BEGAN) or visit.write(BEGAN, self._checked_items(visit))).value
+        if self.concurrency:
+            turns = [partial(self._turn_alone, visit, items, index) for index in range(len(items))]
+            return await side_by_side(visit, turns, self.concurrency)
         outputs = []
         for index in range(len(items)):
             output, last = await self._turn(visit, visit.frame, index, self._names(items, index))
@@ -70,6 +76,12 @@ class For(Loop):
             if last:
                 break
         return outputs
+
+    def runs_side_by_side(self) -> bool:
+        return self.concurrency is not None
+
+    async def _turn_alone(self, visit: Visit, items: list[Json], index: int, frame: Frame) -> Json:
+        return (await self._turn(visit, frame, index, self._names(items, index)))[0]
 
     def _checked_items(self, visit: Visit) -> list[Json]:
         items = expect(list, self.items.render(visit), "for")

@@ -6,7 +6,7 @@ from pydantic import model_validator
 
 from ..errors import StepError
 from ..guards.sending import allowance
-from ..journal import BEGAN
+from ..journal import BEGAN, DONE
 from ..model import AnyCase, Expression, Model, OptionalValue, Text
 from ..units import format_size
 from ..values import Json, dump_json
@@ -54,6 +54,9 @@ class RunFlowOptions(SendOptions):
 
 class Send(Step):
     overflow: Overflow = "drop"
+
+    def paid_at(self) -> int:
+        return BEGAN
 
     async def _send(self, visit: Visit, options: SendOptions, items: list[Json], **target: Json) -> Json:
         execution = visit.execution
@@ -108,6 +111,9 @@ class RunFlow(Send):
     kind = "run_flow"
 
     run_flow: RunFlowOptions
+
+    def paid_at(self) -> int:
+        return DONE if self.run_flow.wait else BEGAN
 
     async def perform(self, visit: Visit) -> Json:
         options = self.run_flow

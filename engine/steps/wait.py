@@ -5,12 +5,12 @@ from typing import Annotated, Self
 from pydantic import model_validator
 
 from ..expressions import Template, compile_value
-from ..journal import BEGAN
-from ..model import Model
+from ..journal import BEGAN, SIGNALLED
+from ..model import Model, read_label
 from ..units import parse_duration, parse_time
 from ..values import Json
 from ..visit import Visit
-from .base import Step, checked_by, render_as
+from .base import Label, Step, checked_by, render_as
 
 DurationValue = Annotated[Template, checked_by(parse_duration, compile_value)]
 TimeValue = Annotated[Template, checked_by(parse_time, compile_value)]
@@ -19,6 +19,8 @@ TimeValue = Annotated[Template, checked_by(parse_time, compile_value)]
 class WaitOptions(Model):
     duration: DurationValue | None = None
     until: TimeValue | None = None
+    signal: Label | None = None
+    timeout: DurationValue | None = None
 
     @classmethod
     def expand(cls, written: Json) -> Json:
@@ -26,8 +28,10 @@ class WaitOptions(Model):
 
     @model_validator(mode="after")
     def _one_reason(self) -> Self:
-        if (self.duration is None) == (self.until is None):
-            raise ValueError("give either a duration, such as 10m, or {until: TIME}")
+        if sum(reason is not None for reason in (self.duration, self.until, self.signal)) != 1:
+            raise ValueError("give one of a duration such as 10m, {until: TIME} and {signal: NAME}")
+        if self.timeout and not self.signal:
+            raise ValueError("a timeout goes with a signal")
         return self
 
 
@@ -39,14 +43,20 @@ class Wait(Step):
     async def perform(self, visit: Visit) -> Json:
         # The deadline is journaled, not the duration, so a restart does not begin the wait again.
         deadline = (visit.recorded(BEGAN) or visit.write(BEGAN, self._deadline(visit))).value
-        await sleep_until(visit, deadline)
-        return None
+        if self.wait.signal is None:
+            return await sleep_until(visit, deadline)
+        if record := visit.recorded(SIGNALLED):
+            return record.value
+        name = render_as(read_label, self.wait.signal, visit)
+        while (result := await visit.transact("take_signal", SIGNALLED, name=name, deadline=deadline)) is None:
+            await visit.execution.branches.wait(deadline)
+        return result
 
-    def _deadline(self, visit: Visit) -> float:
+    def _deadline(self, visit: Visit) -> float | None:
         if self.wait.until:
             return render_as(parse_time, self.wait.until, visit).timestamp()
-        assert self.wait.duration
-        return visit.began_at + render_as(parse_duration, self.wait.duration, visit)
+        span = self.wait.duration or self.wait.timeout
+        return visit.began_at + render_as(parse_duration, span, visit) if span else None
 
 
 async def sleep_until(visit: Visit, deadline: float) -> None:

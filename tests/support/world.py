@@ -69,6 +69,9 @@ class FakeWorld:
     def hit(self, guard, step):
         self.hits.append(guard)
 
+    def metered(self):
+        return False
+
     def breakers(self):
         return {}
 

@@ -5,7 +5,7 @@ import time
 from fastapi import APIRouter, Request
 from starlette.concurrency import run_in_threadpool
 
-from ...actors.admission import check_open, compose
+from ...actors.admission import Arrival, check_open, compose
 from ...actors.broadcast import Broadcast
 from ...actors.transitions import guarding
 from ...engine.document import MAX_FILE_BYTES
@@ -63,7 +63,9 @@ async def start_run(host: TheHost, name: FlowName, caller: Caller, request: Requ
     deployed = host.hub.catalog.get(name)
     with counting_oversize(host.hub, [deployed]):
         given = await body_value(request, deployed.limits.message_size)
-    return Reply({"run": await accept(host, deployed, given, "manual", {"by": caller.member})}, 202)
+    return Reply(
+        {"run": await accept(host, deployed, Arrival("manual", given, {"by": caller.member}, time.time()))}, 202
+    )
 
 
 @router.post("/events/{name}", status_code=202, openapi_extra=takes())
@@ -76,7 +78,9 @@ async def send_event(host: TheHost, name: FlowName, request: Request) -> Reply:
         given = await body_value(request, min(deployed.limits.message_size for deployed in listeners))
     check_open(hub)
     accepted, answer = expect_answer()
-    Broadcast(hub, [compose(hub, flow, given, "event", {"name": name}, time.time()) for flow in listeners], answer)
+    Broadcast(
+        hub, [compose(hub, flow, Arrival("event", given, {"name": name}, time.time())) for flow in listeners], answer
+    )
     return Reply({"runs": await accepted}, 202)
 
 

@@ -1,0 +1,78 @@
+"""Credit: metering it, and reserving it before a step so that the balance never goes below zero."""
+
+import sys
+
+from ...engine.runs import Run
+from ...storage.dues import Due
+from ...storage.layout import Table
+from ...storage.store import Tx
+from ..commit import Commit
+from ..hub import Hub
+from ..messages import Reload
+from . import records
+from .effect import Effect
+
+_WAKE_AFTER_S = 0.05
+
+
+def account(tx: Tx) -> tuple[int | None, int]:
+    """The balance, if one is set, and how much of it is reserved."""
+    balance, reserved = tx.load(Table.META, b"credit", (None, 0))
+    return balance, reserved
+
+
+def available(commit: Commit) -> int:
+    balance, reserved = account(commit.tx)
+    return sys.maxsize if balance is None else max(balance - reserved, 0)
+
+
+def _change(commit: Commit, run: Run, *, reserve: int = 0, charge: int = 0) -> None:
+    balance, reserved = account(commit.tx)
+    run.reserved += reserve
+    commit.tx.save(Table.META, b"credit", (None if balance is None else max(balance - charge, 0), reserved + reserve))
+
+
+def reserve(effect: Effect) -> bool:
+    if available(effect.commit):
+        _change(effect.commit, effect.run, reserve=1)
+        return True
+    message = "credit has run out: runs pause, and steps inside a try fail, until some is added"
+    records.alert(effect.commit, "credit_exhausted", None, message)
+    return False
+
+
+def spend(commit: Commit, run: Run, cost: int) -> None:
+    if cost:
+        commit.count("credits", by=cost)
+        if commit.hub.metered or run.reserved:
+            _change(commit, run, reserve=-min(cost, run.reserved), charge=cost)
+
+
+def release(commit: Commit, run: Run) -> None:
+    """The run's lease is over, so what it did not spend is free for others."""
+    if run.reserved:
+        _change(commit, run, reserve=-run.reserved)
+        wake_if_any(commit)
+
+
+def wake_if_any(commit: Commit) -> None:
+    if available(commit):
+        # On a grid, so that many calls make one entry.
+        commit.set_due(Due((commit.now // _WAKE_AFTER_S + 1) * _WAKE_AFTER_S, "credit", ()))
+
+
+def set_balance(commit: Commit, balance: int | None, more: int = 0) -> None:
+    """Sets the balance, or adds `more` to it. Needs a commit of its own."""
+    old, reserved = account(commit.tx)
+    balance = (old or 0) + more if more else balance
+    commit.tx.save(Table.META, b"credit", (balance, reserved))
+    if balance != 0:
+        records.end_alert(commit, "credit_exhausted", None)
+    wake_if_any(commit)
+    commit.after(_publish, commit.hub, balance is not None)
+
+
+def _publish(hub: Hub, metered: bool) -> None:
+    if hub.metered != metered:
+        hub.metered = metered
+        hub.pool.post(Reload())

@@ -1,0 +1,7 @@
+"""The `mqtt` settings."""
+
+from .model import Model
+
+
+class MqttSettings(Model):
+    url: str

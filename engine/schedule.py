@@ -1,0 +1,8 @@
+"""The `schedule` trigger."""
+
+from .model import Model
+
+
+class Schedule(Model):
+    def summary(self) -> str:
+        raise NotImplementedError

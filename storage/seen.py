@@ -1,0 +1,24 @@
+"""The identities of recent messages, by which a repeat is known."""
+
+from typing import NamedTuple
+
+from .layout import Table, key
+from .store import Tx
+
+
+class Seen(NamedTuple):
+    run: str
+    until: float
+
+
+def get(tx: Tx, flow: str, identity: str, now: float) -> Seen | None:
+    row = tx.load(Table.SEEN, key(flow, identity))
+    return Seen(*row) if row and now < row[1] else None
+
+
+def put(tx: Tx, flow: str, identity: str, seen: Seen) -> None:
+    tx.save(Table.SEEN, key(flow, identity), seen)
+
+
+def delete(tx: Tx, flow: str, identity: str) -> None:
+    tx.delete(Table.SEEN, key(flow, identity))
