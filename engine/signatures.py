@@ -1,0 +1,91 @@
+"""The signatures that webhook senders put on a body: Standard Webhooks, GitHub and Stripe."""
+
+import base64
+import hmac
+import re
+from collections.abc import Callable, Iterable, Mapping
+
+TOLERANCE_S = 300
+
+Headers = Mapping[str, str]  # names in lower case
+
+
+class BadSignature(Exception):
+    """The sender's mistake. The message says which, and never gives the expected signature."""
+
+
+class BadSecret(Exception):
+    """The receiver's mistake: the secret cannot be this scheme's key."""
+
+
+def _standard(secret: str, headers: Headers, body: bytes, now: float) -> None:
+    key = _standard_key(secret)
+    identifier, sent_at = _header(headers, "webhook-id"), _header(headers, "webhook-timestamp")
+    # A header that was sent twice arrives joined by ", ".
+    given = re.findall(r"(?:^|\s)v1,([^\s,]+)", _header(headers, "webhook-signature"))
+    if not given:
+        raise BadSignature("the header webhook-signature holds no 'v1,SIGNATURE'")
+    moment = _moment(sent_at, "webhook-timestamp")
+    digest = hmac.digest(key, f"{identifier}.{sent_at}.".encode() + body, "sha256")
+    _compare(base64.b64encode(digest).decode(), given)
+    _check_age(moment, now)
+
+
+def _github(secret: str, headers: Headers, body: bytes, _now: float) -> None:
+    algorithm, _, given = _header(headers, "X-Hub-Signature-256").lower().partition("=")
+    if algorithm != "sha256":
+        raise BadSignature("the header X-Hub-Signature-256 must be 'sha256=SIGNATURE'")
+    _compare(hmac.digest(secret.encode(), body, "sha256").hex(), [given])
+
+
+def _stripe(secret: str, headers: Headers, body: bytes, now: float) -> None:
+    parts = [part.strip().partition("=") for part in _header(headers, "Stripe-Signature").split(",")]
+    times = [value for name, _, value in parts if name == "t"]
+    given = [value.lower() for name, _, value in parts if name == "v1"]
+    if len(times) != 1 or not given:
+        raise BadSignature("the header Stripe-Signature must be 't=TIME,v1=SIGNATURE'")
+    moment = _moment(times[0], "the t of Stripe-Signature")
+    _compare(hmac.digest(secret.encode(), f"{times[0]}.".encode() + body, "sha256").hex(), given)
+    _check_age(moment, now)
+
+
+VERIFIERS: dict[str, Callable[[str, Headers, bytes, float], None]] = {
+    "standard": _standard,
+    "github": _github,
+    "stripe": _stripe,
+}
+"""Each takes the secret, the headers, the body as it was sent and the time, and raises BadSignature or BadSecret."""
+
+
+def _standard_key(secret: str) -> bytes:
+    try:
+        encoded = secret.removeprefix("whsec_").rstrip("=")
+        key = base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)
+    except ValueError:
+        key = b""
+    if not key:
+        raise BadSecret("a Standard Webhooks secret is 'whsec_' followed by base64")
+    return key
+
+
+def _header(headers: Headers, name: str) -> str:
+    if value := headers.get(name.lower(), "").strip():
+        return value
+    raise BadSignature(f"the header {name} is missing")
+
+
+def _moment(written: str, name: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,15}", written):
+        raise BadSignature(f"{name} must be whole seconds since 1970")
+    return int(written)
+
+
+def _compare(expected: str, given: Iterable[str]) -> None:
+    if not any(hmac.compare_digest(expected.encode(), signature.encode()) for signature in given):
+        raise BadSignature("the signature does not match; check the secret, and sign the exact bytes that are sent")
+
+
+def _check_age(moment: int, now: float) -> None:
+    if abs(now - moment) > TOLERANCE_S:
+        side = "old" if moment < now else "far in the future"
+        raise BadSignature(f"the signature's timestamp is too {side}; it must be within 5 minutes of this host's clock")
