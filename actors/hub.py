@@ -60,6 +60,8 @@ class Hub:
         self.stop: Stop | None = None
         self.stop_flag_path = ""
         self.store_full = False
+        self.offline = False
+        """For one run without a daemon: no schedule ticks, and no broker is connected."""
         self.store_fault: str | None = None
         self.starting = self.closing = False
         self._start_flow_actor = start_flow_actor

@@ -99,6 +99,7 @@ def host_for(file: Path) -> Iterator[tuple[Host, str]]:
     start_logging(logging.WARNING)
     with tempfile.TemporaryDirectory(prefix="fuseway-run-") as data:
         host = Host(folder, Path(data), workers=0 if all(one.flow.runs_python for one in candidates) else 1)
+        host.hub.offline = True
         try:
             host.start(lambda: host.hub.request(deploy, change, alone=True).result())
             yield host, own.flow.name

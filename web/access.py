@@ -9,7 +9,7 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from ..engine.errors import Refusal
 
-_Credentials = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+Credentials = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
 
 class Who(NamedTuple):
@@ -32,17 +32,17 @@ class Tokens:
         return "owner"
 
 
-async def _caller(request: Request, given: _Credentials) -> Who:
+async def caller_of(request: Request, given: Credentials) -> Who:
     tokens: Tokens = request.app.state.tokens
     how = "cli" if request.headers.get("user-agent", "").startswith("fuseway-cli") else "api"
     return Who(tokens.member(given.credentials if given else ""), how)
 
 
-async def _local_or_signed_in(request: Request, given: _Credentials) -> None:
+async def _local_or_signed_in(request: Request, given: Credentials) -> None:
     if not (request.client and ipaddress.ip_address(request.client.host).is_loopback):
-        await _caller(request, given)
+        await caller_of(request, given)
 
 
-signed_in = Depends(_caller)
+signed_in = Depends(caller_of)
 open_on_loopback = Depends(_local_or_signed_in)
 Caller = Annotated[Who, signed_in]

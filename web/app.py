@@ -9,7 +9,7 @@ from .. import __version__
 from ..actors.host import Host
 from ..engine.errors import Refusal
 from .access import Tokens, open_on_loopback
-from .api import dead_letters, flows, health, history, runs, scrape, stop
+from .api import dead_letters, devices, flows, health, history, maps, memory, runs, scrape, stop
 from .doors import Doors
 from .replies import Reply, internal_error, refused
 
@@ -33,7 +33,7 @@ def build_app(host: Host, tokens: Tokens) -> ASGIApp:
     )
     api.state.host, api.state.tokens = host, tokens
     api.include_router(scrape.router, dependencies=[open_on_loopback])
-    for module in (health, flows, runs, dead_letters, stop, history):
+    for module in (health, flows, memory, runs, dead_letters, stop, history, maps, devices):
         api.include_router(module.router)
     return Doors(host, api)
 

@@ -1,11 +1,16 @@
 """Reads a request that carries input."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from urllib.parse import parse_qs
 
 from starlette.types import Receive, Scope
 
+from ..actors.catalog import Deployed
+from ..actors.hub import Hub
+from ..actors.transitions import guarding
 from ..engine.bodies import decompress, read_body
 from ..engine.errors import Refusal
 from ..engine.units import format_size
@@ -65,3 +70,15 @@ def _is_credential(header: str) -> bool:
 
 def _too_big(limit: int) -> Refusal:
     return Refusal(413, "msg_too_big", f"the body is larger than the {format_size(limit)} allowed")
+
+
+@contextmanager
+def counting_oversize(hub: Hub, flows: list[Deployed]) -> Iterator[None]:
+    """Counts a body that is refused for its size as a hit of `message_size`."""
+    try:
+        yield
+    except Refusal as refusal:
+        if refusal.code == "msg_too_big":
+            strictest = min(flows, key=lambda deployed: deployed.limits.message_size)
+            hub.request(guarding.count_hits, strictest.record.name, {"message_size": 1})
+        raise

@@ -3,7 +3,7 @@
 import itertools
 from collections import Counter
 
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
 from support.world import FakeWorld
@@ -14,16 +14,16 @@ BODY = {"n": "{{ vars.n }}", "id": "{{ uuid() }}", "at": "{{ now() }}"}
 
 
 @st.composite
-def flows(draw):
+def flows(draw, branching=False):
     ids = (f"s{number}" for number in itertools.count())
 
-    def steps(depth, targets, in_loop):
+    def steps(depth, targets, in_loop, in_branch=False):
         own = [next(ids) for _ in range(draw(st.integers(1, 3) if depth else st.integers(2, 4)))]
-        return [{"id": id, **step(depth, targets + own, in_loop)} for id in own]
+        return [{"id": id, **step(depth, targets + own, in_loop, in_branch)} for id in own]
 
-    def step(depth, targets, in_loop):
+    def step(depth, targets, in_loop, in_branch):
         def body(in_loop=in_loop):
-            return steps(depth + 1, targets, in_loop)
+            return steps(depth + 1, targets, in_loop, in_branch)
 
         def call(path, **options):
             return {"http": {"url": f"http://partner/{path}", "json": BODY, **options}}
@@ -41,14 +41,23 @@ def flows(draw):
             lambda: {"while": "vars.n < 4", "max_turns": 2, "do": [count(), *body(True)]},
             lambda: {"if": draw(st.sampled_from(CONDITIONS)), "then": body(), "else": body()},
         ]
+        if branching:
+            nested += [
+                lambda: {"parallel": {name: steps(depth + 1, [], False, True) for name in "ab"}},
+                lambda: {"for": [1, 2, 3], "concurrency": 2, "do": steps(depth + 1, [], False, True)},
+            ] * 3
         plain = [
+            lambda: {"memory": {"add": "total"}},
+            lambda: {"wait": {"signal": "plenty", "timeout": 30}},
+            # Which of two branches takes a scarce signal is a race, cut or not.
+            lambda: {"wait": {"signal": "never" if in_branch else "once", "timeout": 5}},
             lambda: call("ok"),
             count,
             lambda: {"wait": draw(st.integers(0, 60))},
             lambda: sometimes({"jump": draw(st.sampled_from(targets))}),
             lambda: sometimes(call("503", retry={"attempts": 2})),
             lambda: sometimes({"fail": "at {{ vars.n }}"}),
-            lambda: sometimes({"return": "{{ vars.n }}"}),
+            lambda: sometimes(count() if in_branch else {"return": "{{ vars.n }}"}),
             *(lambda kind=kind: sometimes({kind: None}) for kind in ("break", "continue") if in_loop),
         ]
         return draw(st.sampled_from(nested + plain if depth < 3 else plain))()
@@ -57,11 +66,18 @@ def flows(draw):
 
 
 def world_for(flow):
-    return FakeWorld(flow, {}, steps_per_run=30)
+    world = FakeWorld(flow, {}, steps_per_run=30)
+    world.signals.update(plenty=100, once=1)
+    return world
 
 
 def story(world):
-    return Counter(repr((record[:4], record.value)) for record in world.records)
+    return (
+        Counter(repr((record[:4], record.value)) for record in world.records),
+        world.memory,
+        world.signals,
+        world.cost,
+    )
 
 
 @quick
@@ -75,6 +91,22 @@ def test_a_cut_after_any_record_changes_neither_result_nor_effects(flow):
         assert world.finish() is None
         assert world.finish() == expected
         assert world.calls == whole.calls
+        assert story(world) == story(whole)
+
+
+@quick
+@given(flows(branching=True))
+def test_a_cut_changes_nothing_however_the_branches_interleave(flow):
+    whole = world_for(flow)
+    expected = whole.finish()
+    assume((expected.error or {}).get("code") != "step_limit")  # which branch meets it is a race
+    for cut in range(1, len(whole.records) + 1):
+        world = world_for(flow)
+        world.random.seed(cut)
+        world.crash_after_record = cut
+        assert world.finish() is None
+        assert world.finish() == expected
+        assert Counter(world.calls) == Counter(whole.calls)
         assert story(world) == story(whole)
 
 

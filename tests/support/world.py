@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import random
+from collections import Counter
 from functools import lru_cache
 
 from fuseway.engine.calls import NO_JSON
@@ -29,6 +31,7 @@ class FakeWorld:
         self.records, self.calls = [], []
         self.on_disk = 0
         self.crash_after_record = self.crash_in_call = None
+        self.memory, self.signals, self.random = Counter(), Counter(), random.Random(0)
         self.secrets, self.hits, self.cost = {}, [], 0
 
     def attempt(self):
@@ -65,9 +68,32 @@ class FakeWorld:
     async def flush(self):
         self.checkpoint()
         self.on_disk = len(self.records)
+        await self._interleave()
 
     def hit(self, guard, step):
         self.hits.append(guard)
+
+    async def transact(self, effect, record, step, arguments, cost):
+        """Signals and `memory add`. As in the host, the effect and its record are one commit."""
+        self.checkpoint()
+        if effect == "memory":
+            self.memory[arguments["key"]] += arguments["value"]
+            value = {"output": None}
+        elif self.signals[arguments["name"]]:
+            self.signals[arguments["name"]] -= 1
+            value = {"data": arguments["name"], "timed_out": False}
+        elif self.clock >= arguments["deadline"]:
+            value = {"data": None, "timed_out": True}
+        else:
+            return None
+        self.on_disk = len(self.records) + 1
+        self.append(record._replace(value=value), b"", urgent=True, cost=cost)
+        await self._interleave()
+        return value
+
+    async def _interleave(self):
+        for _ in range(self.random.randrange(3)):
+            await asyncio.sleep(0)
 
     def metered(self):
         return False

@@ -11,7 +11,7 @@ from fastapi import Depends, Query, Request
 from ...actors.host import Host
 from ...engine.document import Document, InvalidDocument
 from ...engine.errors import Refusal
-from ...engine.model import M, Model, read_model
+from ...engine.model import M, Model, read_label, read_model
 from ...engine.values import Json
 from ...storage.logs import Entry
 from ..incoming import Incoming
@@ -56,9 +56,9 @@ class Page:
 
 
 async def _page(
-    limit: Annotated[int, Query(ge=1, le=1000)] = 100, cursor: Annotated[str | None, Query(max_length=120)] = None
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100, cursor: Annotated[str | None, Query(max_length=200)] = None
 ) -> Page:
-    return Page(limit, cursor or None)
+    return Page(limit, label(cursor) if cursor else None)
 
 
 Paging = Annotated[Page, Depends(_page)]
@@ -98,3 +98,11 @@ def flows_named(host: Host, flow: str | None) -> list[str]:
 def known_flows(host: Host, flow: str | None) -> list[str]:
     """For a change, where a mistyped name must not pass for a filter that matches nothing."""
     return flows_named(host, flow) or ([host.hub.catalog.get(flow).record.name] if flow else [])
+
+
+def label(text: str) -> str:
+    """A device, map, key or signal that a URL names."""
+    try:
+        return read_label(text)
+    except ValueError as error:
+        raise Refusal(400, "bad_request", str(error)) from None

@@ -5,16 +5,17 @@ import time
 from fastapi import APIRouter, Request
 from starlette.concurrency import run_in_threadpool
 
-from ...actors.admission import Arrival, check_open, compose
+from ...actors.admission import Arrival, check_open, compose, offer
 from ...actors.broadcast import Broadcast
 from ...actors.transitions import guarding
 from ...engine.document import MAX_FILE_BYTES
 from ...engine.errors import Refusal, suggest
+from ...engine.values import Json
 from ...storage import logs
 from ..access import Caller, signed_in
-from ..doors import accept, counting_oversize
-from ..incoming import Incoming
+from ..incoming import Incoming, counting_oversize
 from ..replies import Reply, committed, expect_answer
+from ..senders import delivery_id
 from ..views import flow_view
 from .common import FlowName, Paging, TheHost, body_value, known_flows, takes
 
@@ -63,9 +64,14 @@ async def start_run(host: TheHost, name: FlowName, caller: Caller, request: Requ
     deployed = host.hub.catalog.get(name)
     with counting_oversize(host.hub, [deployed]):
         given = await body_value(request, deployed.limits.message_size)
-    return Reply(
-        {"run": await accept(host, deployed, Arrival("manual", given, {"by": caller.member}, time.time()))}, 202
-    )
+    accepted, answer = expect_answer()
+    offer(host.hub, deployed, _arrival(request, "manual", given, by=caller.member), answer)
+    return Reply({"run": await accepted}, 202)
+
+
+def _arrival(request: Request, kind: str, given: Json, **context: str) -> Arrival:
+    sender_id = delivery_id(None, Incoming(request.scope, request.receive), given)
+    return Arrival(kind, given, context, time.time(), sender_id=sender_id)
 
 
 @router.post("/events/{name}", status_code=202, openapi_extra=takes())
@@ -78,9 +84,7 @@ async def send_event(host: TheHost, name: FlowName, request: Request) -> Reply:
         given = await body_value(request, min(deployed.limits.message_size for deployed in listeners))
     check_open(hub)
     accepted, answer = expect_answer()
-    Broadcast(
-        hub, [compose(hub, flow, Arrival("event", given, {"name": name}, time.time())) for flow in listeners], answer
-    )
+    Broadcast(hub, [compose(hub, flow, _arrival(request, "event", given, name=name)) for flow in listeners], answer)
     return Reply({"runs": await accepted}, 202)
 
 

@@ -56,6 +56,7 @@ async def status(host: TheHost) -> Reply:
             "flows": len(hub.catalog.flows),
             "paused": paused,
             "stop": stop_view(hub),
+            "mqtt": hub.mqtt_status,
             "runs": runs,
             "dead_letters": dead_letters,
             "workers": workers,

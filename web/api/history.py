@@ -1,17 +1,22 @@
 """What has happened: alerts, the audit log, and usage."""
 
+import asyncio
 import time
 from collections import Counter
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Request
 
+from ...actors.transitions import credit, records
 from ...actors.transitions.records import month_of
 from ...engine.alerts import SEVERITIES
+from ...engine.errors import Refusal
+from ...engine.model import Model, whole_number
+from ...engine.values import dump_json
 from ...storage import counts, logs
-from ..access import signed_in
+from ..access import Caller, signed_in
 from ..replies import Reply
-from .common import Paging, TheHost, one_of
+from .common import Paging, TheHost, one_of, options, takes
 
 router = APIRouter(prefix="/api", tags=["history"], dependencies=[signed_in])
 
@@ -40,12 +45,13 @@ def usage(host: TheHost, month: Annotated[str | None, Query(pattern=r"^\d{4}-\d\
         all_hits = counts.under(tx, "hits")
         messages = {
             "accepted": sum(counts.under(tx, "accepted").values()),
+            "repeats": sum(counts.under(tx, "repeats").values()),
             "dead_letters": sum(counts.under(tx, "letters").values()),
             "dead_letters_evicted": sum(number for name, number in all_hits.items() if name[2] == "dead_letters"),
             "removed_by_age": counts.get(tx, "removed", "expired"),
             "removed_for_room": counts.get(tx, "removed", "for_room"),
         }
-        credit = {"credits_used": counts.get(tx, "credits"), "balance": None}
+        account = {"credits_used": counts.get(tx, "credits"), "balance": credit.account(tx)[0]}
     hits = [
         {"flow": flow, "guard": guard, "step": step or None, "count": number}
         for (flow, its_month, guard, step), number in all_hits.items()
@@ -54,4 +60,22 @@ def usage(host: TheHost, month: Annotated[str | None, Query(pattern=r"^\d{4}-\d\
     by_guard: Counter[str] = Counter()
     for (_flow, its_month, guard, _step), number in all_hits.items():
         by_guard.update({guard: number} if its_month == month else {})
-    return Reply(credit | {"month": month, "guard_hits": by_guard, "hits": hits, "messages": messages})
+    return Reply(account | {"month": month, "guard_hits": by_guard, "hits": hits, "messages": messages})
+
+
+class CreditChange(Model):
+    balance: Annotated[int, whole_number(0, 10**15)] | None = None
+    add: Annotated[int, whole_number(1, 10**15)] | None = None
+
+
+@router.put("/credit", openapi_extra=takes(CreditChange))
+async def put_credit(host: TheHost, caller: Caller, request: Request) -> Reply:
+    """Sets the balance (null for none), or adds to it."""
+    wanted = await options(request, CreditChange)
+    if len(wanted.model_fields_set) != 1 or (wanted.add is None and "add" in wanted.model_fields_set):
+        raise Refusal(400, "bad_request", 'send {"balance": N or null}, or {"add": N}')
+    entry = (*caller, "credit", f"+{wanted.add}" if wanted.add else dump_json(wanted.balance))
+    await asyncio.wrap_future(
+        host.hub.request(records.audited, entry, credit.set_balance, wanted.balance, wanted.add or 0, alone=True)
+    )
+    return usage(host)

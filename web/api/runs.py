@@ -3,15 +3,17 @@
 from fastapi import APIRouter, Request
 from pydantic import Field
 
-from ...actors.transitions import mending
+from ...actors.admission import check_open
+from ...actors.transitions import mending, signals
 from ...engine.model import Model
 from ...engine.runs import STATUSES
 from ...storage import runs
 from ..access import Caller, signed_in
+from ..incoming import counting_oversize
 from ..replies import Reply, committed
 from ..views import run_details, run_view, stored_run
 from .bulk import change, change_all, describe_filter
-from .common import Paging, TheHost, flows_named, known_flows, one_of, options, takes
+from .common import Paging, TheHost, body_value, flows_named, known_flows, label, one_of, options, takes
 
 router = APIRouter(prefix="/api/runs", tags=["runs"], dependencies=[signed_in])
 
@@ -77,3 +79,15 @@ async def cancel_run(host: TheHost, run: str, caller: Caller) -> Reply:
     await change(host.hub, caller, "cancel", run, mending.cancel, run, caller.member)
     with host.hub.store.reading() as tx:
         return Reply(run_view(stored_run(tx, run)))
+
+
+@router.post("/{run}/signals/{name}", status_code=202, openapi_extra=takes())
+async def send_signal(host: TheHost, run: str, name: str, caller: Caller, request: Request) -> Reply:
+    """The body is the signal's data."""
+    check_open(host.hub)
+    with host.hub.store.reading() as tx:
+        deployed = host.hub.catalog.known[stored_run(tx, run).flow]
+    with counting_oversize(host.hub, [deployed]):
+        data = await body_value(request, deployed.limits.message_size)
+    await change(host.hub, caller, "signal", run, signals.send, run, label(name), data)
+    return Reply({"run": run, "signal": name}, 202)

@@ -1,0 +1,85 @@
+"""Devices: their readings and commands."""
+
+import heapq
+import time
+from itertools import groupby
+
+from fastapi import APIRouter, Request
+
+from ...actors.hub import Hub
+from ...actors.transitions.devices import as_sent
+from ...engine.errors import Refusal
+from ...engine.values import Json
+from ...storage import outbox, readings
+from ...storage.layout import Table
+from ...storage.rows import distinct_firsts
+from ...storage.store import Tx
+from ..access import Credentials, caller_of, signed_in
+from ..device_door import check_device, collect_commands
+from ..incoming import Incoming
+from ..replies import Reply
+from ..views import when
+from .common import Paging, TheHost, label, one_of
+
+router = APIRouter(prefix="/api/devices", tags=["devices"])
+_STATUSES = ("pending", "held", "delivered", "expired")
+
+
+def _reading_view(found: tuple[bytes, dict[str, Json]]) -> dict[str, Json]:
+    return found[1] | {"at": when(found[1]["at"])}
+
+
+def _device_view(tx: Tx, device: str) -> dict[str, Json]:
+    latest = next(map(_reading_view, readings.newest(tx, device)), {})
+    return {
+        "device": device,
+        "last_reading_at": latest.get("at"),
+        "pending_commands": sum(1 for _ in outbox.pending(tx, device)),
+    }
+
+
+@router.get("", dependencies=[signed_in])
+def list_devices(host: TheHost, page: Paging) -> Reply:
+    """Those with readings or commands, by name."""
+    with host.hub.store.reading() as tx:
+        names = heapq.merge(readings.devices(tx, page.cursor), distinct_firsts(tx, Table.DEVICE_RATES, page.cursor))
+        return page.of((name for name, _ in groupby(names)), lambda device: _device_view(tx, device), str)
+
+
+@router.get("/{device}/readings", dependencies=[signed_in])
+def list_readings(host: TheHost, device: str, page: Paging) -> Reply:
+    try:
+        before = bytes.fromhex(page.cursor) if page.cursor else None
+    except ValueError:
+        raise Refusal(400, "bad_request", "cursor: pass the 'next' of the page before") from None
+    with host.hub.store.reading() as tx:
+        return page.of(readings.newest(tx, label(device), before), _reading_view, lambda found: found[0].hex())
+
+
+@router.get("/{device}/commands")
+async def list_commands(
+    host: TheHost, device: str, page: Paging, request: Request, given: Credentials, status: str = "pending"
+) -> Reply:
+    """Those still to be delivered, or with `status=all` the latest 1000. A device may ask with its own `auth`."""
+    try:
+        await caller_of(request, given)
+    except Refusal as not_a_member:
+        incoming = Incoming(request.scope, request.receive)
+        try:
+            check_device(host, device, incoming, needs_secret=True)
+        except Refusal:
+            raise not_a_member from None
+        return collect_commands(host, device, incoming)
+    wanted = one_of(None if status == "all" else status, _STATUSES, "status")
+    with host.hub.store.reading() as tx:
+        commands = outbox.history(label(device)).newest(tx, page.number())
+        views = (view for command in commands if (view := _command_view(host.hub, command))["status"] in wanted)
+        return page.of(views, dict, lambda view: view["number"])
+
+
+def _command_view(hub: Hub, command: outbox.Command) -> dict[str, Json]:
+    status = command["status"]
+    if status == "pending":
+        status = "expired" if command["expires_at"] <= time.time() else "held" if hub.stop else status
+    facts = {name: command[name] for name in ("device", "topic", "flow", "run")}
+    return as_sent(command) | facts | {"number": command["id"], "at": when(command["at"]), "status": status}

@@ -1,0 +1,40 @@
+"""A flow's memory."""
+
+import time
+
+from fastapi import APIRouter
+
+from ...actors.transitions.memory import purge
+from ...engine.values import Json
+from ...storage import memory
+from ..access import Caller, signed_in
+from ..replies import Reply, committed
+from ..views import when
+from .bulk import change
+from .common import FlowName, Paging, TheHost, known_flows, label
+
+router = APIRouter(prefix="/api/flows/{name}/memory", tags=["flows"], dependencies=[signed_in])
+
+
+def _view(entry: tuple[str, memory.Remembered]) -> dict[str, Json]:
+    return {"key": entry[0], "value": entry[1].value, "expires_at": when(entry[1].expires_at)}
+
+
+@router.get("")
+def list_memory(host: TheHost, name: FlowName, page: Paging) -> Reply:
+    """By key. A removed flow keeps its memory until it is purged."""
+    now = time.time()
+    with host.hub.store.reading() as tx:
+        entries = memory.entries(tx, known_flows(host, name)[0], page.cursor)
+        return page.of((entry for entry in entries if entry[1].alive(now)), _view, lambda entry: entry[0])
+
+
+@router.delete("")
+async def purge_memory(host: TheHost, name: FlowName, caller: Caller, key: str | None = None) -> Reply:
+    """Forgets one key, or all."""
+    flow, key = known_flows(host, name)[0], None if key is None else label(key)
+    purged = more = await change(host.hub, caller, "purge", flow, purge, flow, key)
+    while more and key is None:
+        more = await committed(host.hub, purge, flow, key)
+        purged += more
+    return Reply({"purged": purged})

@@ -1,0 +1,109 @@
+"""The HTTP door for devices: their messages come in, and they collect their commands."""
+
+import time
+from itertools import islice
+
+from ..actors.admission import Arrival, check_open, compose
+from ..actors.broadcast import Broadcast
+from ..actors.catalog import Deployed
+from ..actors.host import Host
+from ..actors.transitions import devices
+from ..engine.errors import Refusal
+from ..engine.steps.device import read_device
+from ..engine.triggers import Device
+from ..storage import outbox
+from .incoming import Incoming, counting_oversize
+from .replies import Reply, committed, expect_answer
+from .senders import check_sender, check_signature, delivery_id
+
+_MOST_COMMANDS = 100
+_Doors = list[tuple[Deployed, Device]]
+
+
+def _doors_for(host: Host, device: str) -> _Doors:
+    try:
+        read_device(device)
+    except ValueError as error:
+        raise Refusal(400, "bad_request", str(error)) from None
+    beyond = host.deployer.beyond_loopback
+    doors = [
+        pair
+        for pair in host.hub.catalog.devices
+        if pair[1].serves(device) and pair[1].takes_http(beyond_loopback=beyond)
+    ]
+    if not doors:
+        raise Refusal(404, "not_found", f"no flow has a device trigger that takes '{device}' over HTTP")
+    return doors
+
+
+def _that_trust(host: Host, doors: _Doors, incoming: Incoming, raw: bytes | None) -> _Doors:
+    """The doors whose `auth` this request meets. Signatures are checked once `raw` is known."""
+    trusting, refusals = [], []
+    for deployed, door in doors:
+        try:
+            check_sender(door.auth, incoming, deployed.record.name, beyond_loopback=host.deployer.beyond_loopback)
+            if raw is not None:
+                check_signature(door.auth, incoming, raw, deployed.record.name)
+            trusting.append((deployed, door))
+        except Refusal as refusal:
+            if refusal.status == 503:  # the message may be meant for this flow, so it must come again
+                raise
+            refusals.append(refusal)
+    if not trusting:
+        raise refusals[0]
+    return trusting
+
+
+async def take_message(host: Host, device: str, incoming: Incoming) -> Reply:
+    hub = host.hub
+    doors = _that_trust(host, _doors_for(host, device), incoming, None)
+    limit = min(deployed.limits.message_size for deployed, _ in doors)
+    with counting_oversize(hub, [deployed for deployed, _ in doors]):
+        raw = await incoming.raw(limit)
+        doors = _that_trust(host, doors, incoming, raw)
+        given = incoming.value(raw, limit)
+    check_open(hub)
+    context = {"device": device, **incoming.context()}
+    one_a_flow = {deployed.record.name: (deployed, door) for deployed, door in reversed(doors)}
+    composed = [
+        compose(
+            hub,
+            deployed,
+            Arrival("device", given, context, time.time(), raw, delivery_id(door.auth, incoming, given)),
+            door,
+        )
+        for deployed, door in reversed(one_a_flow.values())
+    ]
+    accepted, answer = expect_answer()
+    Broadcast(hub, composed, answer)
+    run_ids = await accepted
+    duplicate = all(run != message.run for run, (message, _) in zip(run_ids, composed, strict=True))
+    return Reply({"runs": run_ids, "duplicate": duplicate}, 202)
+
+
+def check_device(host: Host, device: str, incoming: Incoming, *, needs_secret: bool = False) -> None:
+    """If any of a device's triggers has a secret, an open one does not give its commands away."""
+    doors = _doors_for(host, device)
+    guarded = [(deployed, door) for deployed, door in doors if door.auth and door.auth.scheme]
+    if needs_secret and not guarded:
+        raise Refusal(401, "unauthorized", "send a valid token as 'Authorization: Bearer TOKEN'")
+    _that_trust(host, guarded or doors, incoming, b"")
+
+
+def collect_commands(host: Host, device: str, incoming: Incoming) -> Reply:
+    """Each is offered until the device confirms it, or its ttl passes."""
+    check_device(host, device, incoming)
+    now = time.time()
+    with host.hub.store.reading() as tx:
+        due = (command for command in outbox.pending(tx, device) if command["expires_at"] > now and not host.hub.stop)
+        items = [devices.as_sent(command) for command in islice(due, _MOST_COMMANDS)]
+    return Reply({"items": items, "next": None}, headers={"cache-control": "no-store"})
+
+
+async def confirm_command(host: Host, device: str, command_id: str, incoming: Incoming) -> Reply:
+    check_device(host, device, incoming)
+    with host.hub.store.reading() as tx:
+        numbers = [command["id"] for command in outbox.pending(tx, device) if command["command"] == command_id]
+    for number in numbers:
+        await committed(host.hub, devices.delivered, device, number)
+    return Reply({"confirmed": bool(numbers)})

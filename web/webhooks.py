@@ -1,0 +1,58 @@
+"""`POST /hooks/{flow}`"""
+
+import asyncio
+import re
+import time
+from contextlib import suppress
+from functools import partial
+
+from ..actors.admission import Arrival, offer
+from ..actors.host import Host
+from ..actors.hub import Hub
+from ..engine.errors import Refusal, generic
+from ..engine.runs import Run
+from ..storage import runs
+from .incoming import Incoming, counting_oversize
+from .replies import Reply, expect_answer
+from .senders import check_sender, check_signature, delivery_id
+
+_PREFER_WAIT = re.compile(r'(?:^|[,;])\s*wait\s*=\s*"?([0-9]{1,9}(?:\.[0-9]+)?)', re.IGNORECASE)
+_LONGEST_WAIT_S = 300
+
+
+async def take_webhook(host: Host, name: str, incoming: Incoming) -> Reply:
+    hub = host.hub
+    deployed = hub.catalog.flows.get(name)
+    if deployed is None or deployed.flow.on.webhook is None:
+        raise Refusal(404, "not_found", f"no flow named '{name[:120]}' has a webhook trigger")
+    door, limit = deployed.flow.on.webhook, deployed.limits.message_size
+    check_sender(door.auth, incoming, name, beyond_loopback=host.deployer.beyond_loopback)
+    with counting_oversize(hub, [deployed]):
+        raw = await incoming.raw(limit)
+        check_signature(door.auth, incoming, raw, name)
+        given = incoming.value(raw, limit)
+    arrival = Arrival("webhook", given, incoming.context(), time.time(), raw, delivery_id(door.auth, incoming, given))
+    accepted, answer = expect_answer()
+    message = offer(hub, deployed, arrival, answer, door)
+    run_id = await accepted
+    headers = None if run_id == message.run else {"idempotent-replayed": "true"}
+    wait = _PREFER_WAIT.search(incoming.headers.get("prefer", ""))
+    if wait and (run := await _ended(hub, run_id, min(float(wait[1]), _LONGEST_WAIT_S))):
+        # The sender is no member, so it learns that the run failed but nothing of the flow's insides.
+        failure = {"error": generic(run.error)} if run.error else {}
+        return Reply({"run": run.id, "status": run.status, "output": run.output, **failure}, 200, headers)
+    return Reply({"run": run_id}, 202, headers)
+
+
+async def _ended(hub: Hub, run_id: str, patience_s: float) -> Run | None:
+    changed, loop = asyncio.Event(), asyncio.get_running_loop()
+    with hub.watchers.watching(run_id, partial(loop.call_soon_threadsafe, changed.set)), suppress(TimeoutError):
+        async with asyncio.timeout(patience_s):
+            while not hub.closing:
+                changed.clear()
+                with hub.store.reading() as tx:
+                    run = runs.get(tx, run_id)
+                if run is None or run.ended:
+                    return run
+                await changed.wait()
+    return None
