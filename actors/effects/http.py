@@ -5,11 +5,12 @@ from collections.abc import Callable
 
 import httpx
 
-from ...engine.calls import HttpCall
-from ...engine.egress import Egress
+from ...engine.calls import ClientCredentials, HttpCall, Password
+from ...engine.egress import Denied, Egress
 from ...engine.errors import StepError, TransientError
 from ...engine.units import format_duration, format_size
 from ...engine.values import Json
+from .http_auth import Tokens, basic_header
 from .http_connection import MAX_HEAD, HeadTooBig, ReplyTooBig
 from .http_reply import read_content, read_headers, read_links, status_error, too_big
 from .http_request import Hop, build_request, first_hop, next_hop
@@ -23,8 +24,17 @@ class HttpCaller:
     """One for each worker process; any number of calls may be open on it at once."""
 
     def __init__(self) -> None:
-        self.egress = Egress()
         self._transport = PooledTransport()
+        self._tokens = Tokens()
+
+    @property
+    def egress(self) -> Egress:
+        return self._transport.egress
+
+    @egress.setter
+    def egress(self, egress: Egress) -> None:
+        if egress != self.egress:  # connections made under other rules are not used again
+            self._transport.egress = egress
 
     async def call(self, call: HttpCall, checkpoint: Callable[[], None]) -> Json:
         """Gives `{status, headers, body, links}`, or raises a StepError.
@@ -33,19 +43,37 @@ class HttpCaller:
         """
         hop = first_hop(call)
         extensions: dict[str, object] = {"checkpoint": checkpoint, "max_response": call.max_response}
-        redirects = 0
+        redirects, auth, renewable = 0, call.auth, ""
+        if auth and b"authorization" in hop.headers:
+            raise StepError("invalid_value", "give only one of auth, an Authorization header and a password in the url")
+        fetching = False
         try:
             async with asyncio.timeout(call.timeout_s):
+                if isinstance(auth, Password):
+                    _authorize(hop, basic_header(auth, call))
+                elif auth:
+                    fetching = True
+                    renewable = await self._bear_token(auth, call, hop, checkpoint)
                 while True:
+                    fetching = False
                     request = build_request(hop, call.idempotency_key, extensions)
                     response = await self._transport.handle_async_request(request)
                     status, headers = response.status_code, read_headers(response)
+                    # Only this hop is repeated: after a 303, the POST before it has had its effect.
+                    if status == 401 and isinstance(auth, ClientCredentials) and _bears(hop, renewable):
+                        fetching = True
+                        await self._bear_token(auth, call, hop, checkpoint, rejected=renewable)
+                        renewable = ""
+                        continue
                     if status not in _REDIRECTS or status in call.ok or "location" not in headers:
                         break
                     redirects += 1
                     hop = _follow(call, hop, response, headers, redirects)
         except TimeoutError:
-            raise TransientError("timeout", f"{hop} did not finish within {format_duration(call.timeout_s)}") from None
+            late = f"getting an OAuth token for {hop}" if fetching else hop
+            raise TransientError("timeout", f"{late} did not finish within {format_duration(call.timeout_s)}") from None
+        except Denied as cause:
+            raise StepError("egress_denied", f"{hop} was not sent: {cause}") from None
         except HeadTooBig:
             message = f"the headers of the reply to {hop} are larger than {format_size(MAX_HEAD)}"
             raise StepError("msg_too_big", message) from None
@@ -59,9 +87,25 @@ class HttpCaller:
         links = read_links(hop, headers["link"]) if "link" in headers else {}
         return {"status": status, "headers": headers, "body": body, "links": links}
 
+    async def _bear_token(
+        self, auth: ClientCredentials, call: HttpCall, hop: Hop, checkpoint: Callable[[], None], rejected: str = ""
+    ) -> str:
+        header = await self._tokens.header(auth, call, lambda request: self.call(request, checkpoint), rejected)
+        _authorize(hop, header)
+        return header
+
     async def aclose(self) -> None:
         """Closes the idle connections. Those of open calls close when their calls end."""
         await self._transport.aclose()
+
+
+def _authorize(hop: Hop, header: str) -> None:
+    hop.headers = hop.headers | {b"authorization": (b"Authorization", header.encode())}
+
+
+def _bears(hop: Hop, header: str) -> bool:
+    """False after a redirect to another origin, which is not given the token."""
+    return hop.headers.get(b"authorization") == (b"Authorization", header.encode())
 
 
 def _follow(call: HttpCall, hop: Hop, response: httpx.Response, headers: dict[str, str], redirects: int) -> Hop:

@@ -30,6 +30,7 @@ class Connection(asyncio.Protocol):
 
     def __init__(self) -> None:
         self.idle_since = 0.0
+        self.allowed_by: object = None
         self._parser: httptools.HttpResponseParser | None = None
         self._poll = select.poll()
         self._reply: asyncio.Future[httpx.Response] | None = None

@@ -7,10 +7,12 @@ import ssl
 import time
 from collections.abc import Iterable
 from functools import cached_property
+from ipaddress import ip_address
 from typing import cast
 
 import httpx
 
+from ...engine.egress import Egress, IpAddress, literal_address
 from .http_connection import Connection, NoReply
 
 IDLE_S = 3.0  # under the 5 s after which common servers hang up, so that a request does not cross their goodbye
@@ -28,10 +30,12 @@ class PooledTransport(httpx.AsyncBaseTransport):
     """Sends requests whose headers are already checked, and reads each reply whole. It sets no deadline.
 
     A request's extensions give `target` (path and query), `max_response` (bytes of body) and `checkpoint`
-    (called just before the request is written; what it raises passes through).
+    (called just before the request is written; what it raises passes through). A destination that
+    `egress` refuses raises Denied.
     """
 
     def __init__(self) -> None:
+        self.egress = Egress()
         self._idle: dict[Origin, list[Connection]] = {}  # the most recently used last
         self._idle_count = 0
         self._sweep_timer: asyncio.TimerHandle | None = None
@@ -69,14 +73,32 @@ class PooledTransport(httpx.AsyncBaseTransport):
 
     async def _connect(self, origin: Origin) -> Connection:
         """The one place where a destination is resolved and connected to, for first requests and redirects alike."""
-        scheme, host, port = origin
-        secure = scheme == "https"
+        scheme, raw_host, port = origin
+        host, secure = raw_host.decode(), scheme == "https"
+        port = port or (443 if secure else 80)
+        self.egress.check_name(host, port)
         try:
-            _, connection = await asyncio.get_running_loop().create_connection(
-                Connection, host.decode(), port or (443 if secure else 80), ssl=self._tls if secure else None
-            )
+            addresses = await _resolve(host, port)
+            while True:
+                egress = self.egress
+                connection = await self._open(egress.permitted(host, port, addresses), port, host if secure else None)
+                if egress is self.egress:
+                    connection.allowed_by = egress
+                    return connection
+                connection.close()  # the rules changed while it was connecting
         except OSError as error:
             raise httpx.ConnectError(_explain(error)) from None
+
+    async def _open(self, addresses: list[IpAddress], port: int, tls_name: str | None) -> Connection:
+        """Connects by address: a second lookup of the name could give one that was not checked."""
+        try:
+            _, connection = await asyncio.get_running_loop().create_connection(
+                Connection, str(addresses[0]), port, ssl=self._tls if tls_name else None, server_hostname=tls_name
+            )
+        except OSError as error:
+            if len(addresses) == 1 or isinstance(error, ssl.SSLError):
+                raise
+            return await self._open(addresses[1:], port, tls_name)
         return connection
 
     @cached_property
@@ -91,7 +113,8 @@ class PooledTransport(httpx.AsyncBaseTransport):
         while idle:
             connection = idle.pop()
             self._idle_count -= 1
-            if time.monotonic() - connection.idle_since < IDLE_S and connection.is_quiet():
+            fresh = connection.allowed_by is self.egress and time.monotonic() - connection.idle_since < IDLE_S
+            if fresh and connection.is_quiet():
                 return connection
             connection.close()
         return None
@@ -118,6 +141,16 @@ class PooledTransport(httpx.AsyncBaseTransport):
                     connection.close()
         self._idle, self._idle_count = kept, sum(map(len, kept.values()))
         self._sweep_timer = asyncio.get_running_loop().call_later(IDLE_S / 2, self._sweep) if kept else None
+
+
+async def _resolve(host: str, port: int) -> list[IpAddress]:
+    if literal := literal_address(host):
+        return [literal]
+    found = await asyncio.get_running_loop().getaddrinfo(host.encode(), port, type=socket.SOCK_STREAM)
+    places = (place for *_, place in found)
+    # A link-local IPv6 address is of no use without its interface.
+    written = (f"{place[0]}%{place[3]}" if len(place) == 4 and place[3] else place[0] for place in places)
+    return list(map(ip_address, dict.fromkeys(written)))
 
 
 def _explain(error: OSError) -> str:

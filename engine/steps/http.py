@@ -8,14 +8,15 @@ from pydantic import Field, model_validator
 
 from ..calls import NO_JSON, HttpCall
 from ..errors import StepError, TransientError
-from ..expressions import Template, compile_text, compile_url
+from ..expressions import Template, compile_text
 from ..guards.breaker import counts_as_failure
-from ..model import MapValue, OneOrMany, OptionalValue, Text, reads_with, size, whole_number
+from ..model import MapValue, OneOrMany, OptionalValue, Text, size, whole_number
 from ..redaction import redact
 from ..values import Json
 from ..visit import Visit
 from .base import checked_by, render_as, render_map
 from .call import Call, CallOptions
+from .http_auth import HttpAuth, Url
 
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS")
 
@@ -27,15 +28,6 @@ def _read_method(written: Json) -> str:
     return method
 
 
-def read_url(written: Json) -> Template:
-    if not isinstance(written, str) or not re.match(r"https?://|\{\{", written.strip(), re.IGNORECASE):
-        raise ValueError("must start with http://, https:// or an expression that gives one")
-    return compile_url(written.strip())
-
-
-Url = Annotated[Template, reads_with(read_url, str)]
-
-
 class HttpOptions(CallOptions):
     url: Url
     method: Annotated[Template, checked_by(_read_method, compile_text)] | None = None
@@ -44,6 +36,7 @@ class HttpOptions(CallOptions):
     json_body: OptionalValue = Field(None, alias="json")
     form: MapValue | None = None
     body: Text | None = None
+    auth: HttpAuth | None = None
     ok: Annotated[list[Annotated[int, whole_number(100, 599)]], OneOrMany] = Field([])
     max_response: Annotated[int, size(1, 16 * 2**20)] = 4 * 2**20
 
@@ -83,6 +76,8 @@ class Http(Call):
             body=http.body.render(visit) if http.body else None,
             ok=tuple(http.ok),
         )
+        if http.auth:
+            call.auth, call.conceal = http.auth.render(visit), visit.conceal
         return lambda _attempt: self._through_breaker(visit, call)
 
     async def _through_breaker(self, visit: Visit, call: HttpCall) -> Json:

@@ -1,0 +1,108 @@
+"""The `auth` of an `http` step."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import model_validator
+
+from ..calls import ClientCredentials, Password
+from ..errors import StepError
+from ..expressions import Template, compile_url
+from ..model import AnyCase, MapValue, Misplaced, Model, Text, Value, reads_with
+from ..values import Json, as_text
+from ..visit import Visit
+from .base import render_map
+
+
+def read_url(written: Json) -> Template:
+    if not isinstance(written, str) or not re.match(r"https?://|\{\{", written.strip(), re.IGNORECASE):
+        raise ValueError("must start with http://, https:// or an expression that gives one")
+    return compile_url(written.strip())
+
+
+Url = Annotated[Template, reads_with(read_url, str)]
+
+
+def _respelled(written: Json, spellings: dict[str, str]) -> Json:
+    """Gives keys their own names, from camelCase, kebab-case or the other `spellings`."""
+    if not isinstance(written, dict):
+        return written
+    found: dict[str, Json] = {}
+    for key, value in written.items():
+        name = re.sub(r"(?<=[a-z])(?=[A-Z])|-", "_", str(key)).lower()
+        if (name := spellings.get(name, name)) in found:
+            raise Misplaced(f"'{name}' is given twice", key)
+        found[name] = value
+    return found
+
+
+class Basic(Model):
+    username: Text
+    password: Text | None = None
+
+    @classmethod
+    def expand(cls, written: Json) -> Json:
+        return _respelled(written, {"user": "username", "user_name": "username", "pass": "password"})
+
+    def render(self, visit: Visit) -> Password:
+        username = self.username.render(visit)
+        if ":" in username:
+            raise StepError("invalid_value", "the username of basic auth cannot hold a colon")
+        return Password(username, self.password.render(visit) if self.password else "")
+
+
+class OAuth2(Model):
+    token_url: Url
+    client_id: Text
+    client_secret: Text
+    scope: Value | None = None
+    audience: Text | None = None
+    resource: Text | None = None
+    params: MapValue | None = None
+    client_auth: Annotated[Literal["basic", "body"] | None, AnyCase] = None
+    grant_type: Literal["client_credentials"] = "client_credentials"
+
+    @classmethod
+    def expand(cls, written: Json) -> Json:
+        urls = dict.fromkeys(("url", "token_uri", "token_endpoint", "access_token_url"), "token_url")
+        others = {"id": "client_id", "secret": "client_secret", "scopes": "scope", "grant": "grant_type"}
+        return _respelled(written, urls | others)
+
+    def render(self, visit: Visit) -> ClientCredentials:
+        fields = render_map(self.params, visit, "params") | {"grant_type": self.grant_type}
+        scope = self.scope.render(visit) if self.scope else None
+        if scope:
+            fields["scope"] = " ".join(map(as_text, scope if isinstance(scope, list) else [scope]))
+        for name, template in (("audience", self.audience), ("resource", self.resource)):
+            if template:
+                fields[name] = template.render(visit)
+        client = Password(self.client_id.render(visit), self.client_secret.render(visit))
+        return ClientCredentials(self.token_url.render(visit), client, fields, self.client_auth)
+
+
+class HttpAuth(Model):
+    basic: Basic | None = None
+    oauth2: OAuth2 | None = None
+
+    @classmethod
+    def expand(cls, written: Json) -> Json:
+        if isinstance(written, dict) and isinstance(written.get("type"), str):
+            written = {written["type"]: {key: value for key, value in written.items() if key != "type"}}
+        return _respelled(written, {"oauth": "oauth2", "client_credentials": "oauth2"})
+
+    @classmethod
+    def _advice(cls, key: str, known: list[str], written: dict[str, Json]) -> str:
+        if key in ("bearer", "token"):
+            return '; send a fixed token with headers: {Authorization: "Bearer {{ secrets.NAME }}"}'
+        return super()._advice(key, known, written)
+
+    @model_validator(mode="after")
+    def _one_scheme(self) -> Self:
+        if (self.basic is None) == (self.oauth2 is None):
+            raise ValueError("give one of basic and oauth2")
+        return self
+
+    def render(self, visit: Visit) -> Password | ClientCredentials:
+        scheme = self.basic or self.oauth2
+        assert scheme
+        return scheme.render(visit)
