@@ -66,7 +66,7 @@ class Tokens:
 
     def _client(self, auth: ClientCredentials) -> _Client:
         key = dump_json([auth.token_url, auth.client.name, auth.client.secret, auth.fields, auth.client_auth])
-        client = self._clients[key] = self._clients.pop(key, None) or _Client()
+        client = self._clients[key] = self._clients.pop(key) if key in self._clients else _Client()
         if len(self._clients) > MAX_CLIENTS:
             del self._clients[next(iter(self._clients))]
         return client
