@@ -52,7 +52,7 @@ def compose(hub: Hub, deployed: Deployed, arrival: Arrival, door: Door | None = 
 def _identity(deployed: Deployed, arrival: Arrival, trigger: Json, door: Door | None) -> Identity | None:
     own_id = arrival.sender_id
     if door and isinstance(door.identity, Template):
-        own_id = _evaluate(door.identity, "identity", arrival.given, trigger, arrival.at)
+        own_id = _evaluate(door.identity, "identity", arrival.given, trigger, arrival.at) or own_id
     elif door and door.identity:
         own_id = digest(arrival.raw)
     if not isinstance(door, Device):
