@@ -8,7 +8,7 @@ from ..storage import dues
 from .actor import Actor, Mailbox
 from .commit import Commit
 from .hub import Hub
-from .transitions import devices, intake, lifecycle, memory
+from .transitions import devices, intake, lifecycle, memory, named_timers, schedules, silence
 from .writer import Job
 
 _MOST_AT_ONCE = 200
@@ -18,6 +18,9 @@ _ON_DUE: dict[str, Callable[..., None]] = {
     "forget": intake.forget,
     "memory": memory.expire,
     "command": devices.expire_command,
+    "tick": schedules.tick,
+    "timer": named_timers.fire,
+    "silence": silence.check,
     "credit": lifecycle.wake_for_credit,
 }
 

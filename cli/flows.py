@@ -28,6 +28,9 @@ def flows(api: Api, as_json: AsJson = False) -> None:
         for flow in page["items"]:
             if flow["pause"]:
                 say(f"{flow['name']} is ", state("paused"), f": {flow['pause_reason']}")
+            for schedule in flow["schedules"]:
+                ticks = f"next {schedule['next']}, last {schedule['last'] or 'never'}, {schedule['skipped']} skipped"
+                say(f"{flow['name']}, {schedule['schedule']}: {ticks}")
 
 
 def _row(flow: dict[str, Any]) -> list[Part]:

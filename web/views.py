@@ -9,12 +9,13 @@ from ..actors.commit import no_such_run
 from ..actors.hub import Hub
 from ..actors.run_ids import time_of
 from ..actors.transitions.records import month_of
+from ..actors.transitions.schedules import by_id
 from ..engine.journal import unpack_records
 from ..engine.runs import Run
 from ..engine.timeline import timeline
 from ..engine.units import format_time
 from ..engine.values import Json, unpack
-from ..storage import counts, guards, inputs, journals, letters, runs
+from ..storage import counts, guards, inputs, journals, letters, runs, schedules, statuses
 from ..storage.checksums import Damaged
 from ..storage.letters import Letter
 from ..storage.logs import Entry
@@ -49,9 +50,23 @@ def flow_view(hub: Hub, tx: Tx, deployed: Deployed) -> dict[str, Json]:
         "guard_hits": hits,
         "dead_letters": sum(counts.under(tx, "letters", record.name).values()),
         "triggers": flow.on.summaries(),
+        "schedules": _schedule_views(tx, deployed),
+        "statuses": [
+            {"step": step, "status": status.text, "since": when(status.since)}
+            for step, status in statuses.of_flow(tx, record.name).items()
+        ],
+        "timers": counts.get(tx, "timers", record.name),
         "origin": "folder" if record.file else "api",
         "file": record.file,
     }
+
+
+def _schedule_views(tx: Tx, deployed: Deployed) -> list[Json]:
+    return [
+        {"schedule": schedule.summary(), "last": when(state.last), "next": when(state.next), "skipped": state.skipped}
+        for name, schedule in by_id(deployed.flow.on.schedule).items()
+        if (state := schedules.get(tx, deployed.record.name, name))
+    ]
 
 
 def stored_run(tx: Tx, run_id: str) -> Run:

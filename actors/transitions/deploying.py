@@ -13,7 +13,7 @@ from ..catalog import Catalog
 from ..commit import Commit
 from ..hub import Hub
 from ..messages import Reload
-from . import leases, records
+from . import leases, named_timers, records, schedules, silence, statuses
 from .lifecycle import interrupt, problem
 
 
@@ -54,12 +54,14 @@ def deploy(commit: Commit, change: Deploy) -> dict[str, int]:
         elif old and old.source != source and (same := flows.get_version(commit.tx, flow.name, record.version)):
             flows.put_version(commit.tx, flow.name, record.version, same._replace(source=source))
         entries[flow.name] = (replace(record, file=file), source, flow)
+        _arm(commit, flow)
         if change.replace and old and not (flow.root or old.flow.root):
             _end_older_runs(commit, flow.name, record.version)
     for name in change.removals:
         gone = catalog.get(name)
         entries[name] = (replace(gone.record, removed=True), gone.source, gone.flow)
         records.audit(commit, change.by, change.how, "remove", name)
+        _disarm(commit, name)
         for ticket in runs.tickets(commit.tx, name):
             if not ticket.started:
                 leases.reject(commit, commit.known_run(ticket.run))
@@ -72,6 +74,19 @@ def deploy(commit: Commit, change: Deploy) -> dict[str, int]:
         _publish, commit.hub, catalog.changed(change.settings[0] if change.settings else catalog.settings, entries)
     )
     return new_versions
+
+
+def _arm(commit: Commit, flow: Flow) -> None:
+    schedules.arm(commit, flow.name, flow.on.schedule)
+    silence.arm(commit, flow.name, flow.expect_every)
+    statuses.keep_only(commit, flow.name, {step.label for step in flow.all_steps() if step.kind == "status"})
+
+
+def _disarm(commit: Commit, flow: str) -> None:
+    schedules.arm(commit, flow, [])
+    silence.arm(commit, flow, None)
+    statuses.keep_only(commit, flow, set())
+    named_timers.disarm(commit, flow)
 
 
 def _end_older_runs(commit: Commit, flow: str, current: int) -> None:

@@ -8,7 +8,7 @@ from ...engine.journal import Record
 from ...engine.values import Json, pack
 from ...storage import journals
 from ..commit import Commit
-from . import credit, devices, leases, maps, memory, sending, signals
+from . import credit, devices, leases, maps, memory, named_timers, sending, signals, statuses
 from .effect import Effect
 
 _EFFECTS: dict[str, Callable[..., Json]] = {
@@ -16,6 +16,8 @@ _EFFECTS: dict[str, Callable[..., Json]] = {
     "child_outputs": sending.child_outputs,
     "take_signal": signals.take,
     "memory": memory.perform,
+    "timer": named_timers.perform,
+    "status": statuses.publish,
     "lookup": maps.lookup,
     "store": devices.store,
     "command": devices.command,

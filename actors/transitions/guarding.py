@@ -6,7 +6,7 @@ from ...storage import guards
 from ...storage.guards import Pause
 from ..commit import Commit
 from ..messages import Paused, Resumed
-from . import records
+from . import records, schedules
 from .lifecycle import end, problem
 
 
@@ -25,7 +25,10 @@ def drop(commit: Commit, run_id: str, guard: str) -> None:
         reason = "expired" if guard == "max_age" else "backlog"
         why = why_dropped(guard, commit.hub.catalog.known[run.flow].limits)
         records.hit(commit, run.flow, guard)
-        end(commit, run, "dropped", error=problem(reason, why), letter=reason)
+        if run.tick and guard == "max_age":
+            schedules.expire(commit, run, why)
+        else:
+            end(commit, run, "dropped", error=problem(reason, why), letter=reason)
 
 
 def trip(commit: Commit, flow: str, guard: str, times: int) -> None:
@@ -65,6 +68,7 @@ def resume(commit: Commit, flow: str, by: str, how: str) -> None:
         commit.after(commit.hub.tell_flow, flow, Resumed())
         records.event(commit, flow, "resumed", f"resumed by {by}")
         records.audit(commit, by, how, "resume", flow)
+        schedules.resume(commit, flow)
 
 
 def refuse_under_stop(commit: Commit, action: str) -> None:

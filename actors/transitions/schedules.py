@@ -1,0 +1,106 @@
+"""Schedules tick. A tick's run and the move to the next tick commit together, so each happens once."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+from ...engine.runs import Run
+from ...engine.schedule import Schedule
+from ...engine.units import format_time
+from ...engine.values import unpack
+from ...storage import dues, guards, inputs, schedules
+from ...storage.checksums import Damaged
+from ...storage.schedules import Ticking
+from ..admission import digest
+from ..catalog import Deployed
+from ..commit import Commit
+from . import intake, records
+from .lifecycle import end, problem
+
+_EVENTS_QUIET_S = 3600
+
+
+def _id_of(summary: str) -> str:
+    return digest(summary.encode())  # a cron line may be too long for a key
+
+
+def by_id(listed: Iterable[Schedule]) -> dict[str, Schedule]:
+    return {_id_of(schedule.summary()): schedule for schedule in listed}
+
+
+def arm(commit: Commit, flow: str, listed: list[Schedule]) -> None:
+    wanted = by_id(listed) if listed and not commit.hub.offline else {}
+    stored = schedules.of_flow(commit.tx, flow)
+    for name in stored.keys() - wanted.keys():
+        schedules.delete(commit.tx, flow, name)
+        dues.delete(commit.tx, dues.Due(stored[name].next, "tick", (flow, name)))
+    for name, schedule in wanted.items():
+        _keep(commit, flow, name, stored.get(name) or Ticking(schedule.after(commit.now)))
+
+
+def _keep(commit: Commit, flow: str, name: str, ticking: Ticking) -> None:
+    schedules.put(commit.tx, flow, name, ticking)
+    commit.set_due(dues.Due(ticking.next, "tick", (flow, name)))
+
+
+def resume(commit: Commit, flow: str) -> None:
+    for name in schedules.of_flow(commit.tx, flow):
+        tick(commit, flow, name)
+
+
+def tick(commit: Commit, flow: str, name: str) -> None:
+    deployed, ticking = commit.hub.catalog.flows.get(flow), schedules.get(commit.tx, flow, name)
+    if not (deployed and ticking and (schedule := by_id(deployed.flow.on.schedule).get(name))):
+        return
+    latest, number = ticking.held, int(ticking.held is not None)
+    if ticking.next <= commit.now:
+        latest, more = schedule.due(ticking.next, commit.now)
+        ticking.next, number = schedule.after(latest), number + more
+    if latest is None:
+        return
+    missed, ticking.held = number > 1 or ticking.held is not None, None
+    if number > 1:
+        _skip(commit, flow, ticking, "missed", "a later one had come due before it could start", number - 1)
+    if guards.get_pause(commit.tx, flow):
+        ticking.held = latest
+    else:
+        _start(commit, deployed, schedule, ticking, latest, missed=missed)
+    _keep(commit, flow, name, ticking)
+
+
+def _start(
+    commit: Commit, deployed: Deployed, schedule: Schedule, ticking: Ticking, due_at: float, *, missed: bool
+) -> None:
+    flow, max_age = deployed.record.name, deployed.limits.max_age
+    if commit.now - due_at > max_age:
+        records.hit(commit, flow, "max_age")
+        return _skip(commit, flow, ticking, "max_age", "it was older than max_age")
+    before = commit.run(ticking.run or "")
+    if before and not before.ended and schedule.overlap == "skip":
+        if before.version is not None or not (missed or commit.now - before.queued_at > max_age):
+            return _skip(commit, flow, ticking, "overlap", "the run of the one before had not ended")
+        # The one before was held up too, and must not keep the latest from running.
+        why = "a later one had come due before it could start"
+        end(commit, before, "cancelled", error=problem("expired", f"the tick was skipped: {why}"))
+        _skip(commit, flow, ticking, "missed", why)
+    run = intake.deliver(commit, deployed, None, "schedule", {"name": schedule.summary(), "time": format_time(due_at)})
+    run.tick = True
+    if schedule.overlap == "queue":
+        run.key = run.key or _id_of(schedule.summary())
+    ticking.last, ticking.run = due_at, run.id
+    return None
+
+
+def expire(commit: Commit, run: Run, why: str) -> None:
+    """A tick has waited too long in the queue."""
+    end(commit, run, "cancelled", error=problem("expired", f"the tick was skipped: {why}"))
+    with suppress(Damaged):  # the run and the guard's hit still tell of it
+        name = _id_of(unpack(inputs.get(commit.tx, run.id))[1]["name"])
+        if ticking := schedules.get(commit.tx, run.flow, name):
+            _skip(commit, run.flow, ticking, "max_age", why)
+            schedules.put(commit.tx, run.flow, name, ticking)
+
+
+def _skip(commit: Commit, flow: str, ticking: Ticking, reason: str, why: str, number: int = 1) -> None:
+    ticking.skipped += number
+    message = f"a tick was skipped: {why}" if number == 1 else f"{number:,} ticks were missed, and are skipped"
+    records.event(commit, flow, "tick_skipped", message, quiet_s=_EVENTS_QUIET_S, reason=reason)

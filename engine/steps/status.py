@@ -1,0 +1,18 @@
+"""`status`"""
+
+from ..model import Text
+from ..values import Json
+from ..visit import Visit
+from .base import InsideStep
+from .send import check_size
+
+
+class Status(InsideStep):
+    kind = "status"
+
+    status: Text
+
+    async def request(self, visit: Visit) -> Json:
+        text = self.status.render(visit)
+        check_size(visit, text)
+        return await visit.transact("status", text=text, device=visit.execution.run.trigger.get("device"))

@@ -1,0 +1,29 @@
+"""What each `status` step last published."""
+
+from typing import NamedTuple
+
+from ..engine.values import unpack
+from .layout import Table, key, prefix
+from .store import Tx
+
+
+class Status(NamedTuple):
+    text: str
+    since: float
+
+
+def get(tx: Tx, flow: str, step: str) -> Status | None:
+    row = tx.load(Table.STATUSES, key(flow, step))
+    return row and Status(*row)
+
+
+def put(tx: Tx, flow: str, step: str, status: Status) -> None:
+    tx.save(Table.STATUSES, key(flow, step), status)
+
+
+def delete(tx: Tx, flow: str, step: str) -> None:
+    tx.delete(Table.STATUSES, key(flow, step))
+
+
+def of_flow(tx: Tx, flow: str) -> dict[str, Status]:
+    return {step.decode(): Status(*unpack(row)) for step, row in tx.scan(Table.STATUSES, prefix(flow))}
