@@ -20,6 +20,7 @@ from .flow_actor import FlowActor
 from .hub import Hub
 from .janitor import Janitor
 from .messages import Drain, FlowMessage
+from .mqtt import Mqtt
 from .pool import Pool
 from .supervisor import RESTART_BUDGET, Child, Crash, Supervisor, start_child, stop_actors
 from .timers import Timers
@@ -69,6 +70,7 @@ class Host:
         self._start_core(hub.timers, Timers)
         self._start_core(hub.janitor, Janitor)
         hub.starting = False
+        self._start_core(hub.mqtt, Mqtt)
         with hub.store.reading() as tx:
             with_work = {flow for flow, status in counts.under(tx, "runs") if status == "queued"}
         for flow in with_work | hub.catalog.flows.keys():
@@ -92,6 +94,7 @@ class Host:
         stop_actors([hub.timers, hub.janitor, *hub.flow_mailboxes.values(), hub.pool])
         hub.submit(leases.give_back_all)
         stop_actors([hub.writer])
+        stop_actors([hub.mqtt])  # after the writer, so that it acknowledges the last commits
         stop_actors(list(hub.flow_mailboxes.values()))  # the last commits may have started one
         hub.store.close()
         self.emergency.close()

@@ -1,0 +1,109 @@
+"""The MQTT actor: it keeps a connection to the broker that the settings name, and works it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from ..engine.mqtt_settings import MqttSettings
+from .actor import Actor, Mailbox, log
+from .hub import Hub
+from .mqtt_commands import Commands
+from .mqtt_intake import Intake
+from .mqtt_packets import Publication
+from .mqtt_subscriptions import Subscriptions
+
+if TYPE_CHECKING:
+    from .mqtt_link import Link
+
+_FIRST_BACKOFF_S, _LONGEST_BACKOFF_S = 0.1, 5.0
+_STEADY_S = 10  # a connection that ends sooner does not reset the backoff
+_CLOSING_S = 2
+
+
+class Mqtt(Actor[Callable[[], Any]]):
+    """Its messages are calls to make in its thread."""
+
+    def __init__(self, mailbox: Mailbox[Any], on_crash: Callable[[BaseException], None], hub: Hub) -> None:
+        super().__init__(mailbox, on_crash)
+        self._hub = hub
+        self._settings: MqttSettings | None = None
+        self._link: Link | None = None
+        self._commands: Commands | None = None
+        self._error: str | None = None
+        self._backoff_s, self._connect_at = _FIRST_BACKOFF_S, 0.0
+
+    def begin(self) -> None:
+        self._subscriptions = Subscriptions(self._hub)
+        self._intake = Intake(self._hub, self._subscriptions)
+        self._intake.unmatched = (self._hub.mqtt_status or {}).get("unmatched", 0)
+
+    def handle(self, messages: list[Callable[[], Any]]) -> None:
+        for call in messages:
+            call()
+        hub, catalog = self._hub, self._hub.catalog
+        settings = None if hub.offline else catalog.settings.mqtt
+        if settings != self._settings:
+            self._disconnect()
+            self._settings, self._error, self._backoff_s, self._connect_at = settings, None, _FIRST_BACKOFF_S, 0.0
+        if settings is None:
+            self.deadline = hub.mqtt_status = None
+            return
+        self._subscriptions.follow(catalog)
+        packets, offer_at = self._intake.advance()
+        if packets and self._link:
+            self._link.acknowledge(packets)
+        times = (offer_at, self._commands.advance() if self._commands else None, self._connect(settings))
+        self.deadline = min((at for at in times if at is not None), default=None)
+        hub.mqtt_status = {
+            "url": settings.url,
+            "connected": self._subscriptions.settled,
+            "error": self._error,
+            "unmatched": self._intake.unmatched,
+        }
+
+    def on_stop(self) -> None:
+        if self._link:
+            self._link.close(_CLOSING_S)
+
+    def _connect(self, settings: MqttSettings) -> float | None:
+        """Gives the time to come back."""
+        if self._link or self._hub.closing:
+            return None
+        if (wait_s := self._connect_at - time.monotonic()) > 0:
+            return time.time() + wait_s
+        from .mqtt_link import Link  # a host with no broker does not pay for importing paho
+
+        self._connect_at = time.monotonic()
+        self._link = Link(self._hub, settings, self._connected, self._received, self._lost)
+        return None
+
+    def _disconnect(self) -> None:
+        if self._link:
+            self._link.close(_CLOSING_S)  # or it could take the session back from its successor
+        self._link = self._commands = None
+        self._subscriptions.connected(None)
+        self._intake.disconnected()
+
+    def _connected(self, link: Link) -> None:
+        if link is self._link:
+            log.info("connected to the MQTT broker")
+            self._error, self._commands = None, Commands(self._hub, link)
+            self._subscriptions.connected(link)
+
+    def _received(self, link: Link, publications: list[Publication]) -> None:
+        if link is self._link:
+            self._intake.receive(publications)
+
+    def _lost(self, link: Link, why: str) -> None:
+        if link is not self._link:
+            return
+        if why != self._error:
+            log.warning("no connection to the MQTT broker: %s", why)
+        now = time.monotonic()
+        if self._commands and now - self._connect_at > _STEADY_S:
+            self._backoff_s = _FIRST_BACKOFF_S
+        self._error, self._connect_at = why, now + self._backoff_s
+        self._backoff_s = min(self._backoff_s * 2, _LONGEST_BACKOFF_S)
+        self._disconnect()

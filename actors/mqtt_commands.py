@@ -1,0 +1,74 @@
+"""Publishes the outbox: one command at a time for each device and topic, so that they keep their order."""
+
+from __future__ import annotations
+
+import time
+from functools import partial
+from typing import TYPE_CHECKING
+
+from ..engine.values import dump_json
+from ..storage import outbox
+from .commit import Commit
+from .hub import Hub
+from .mqtt_packets import NOT_SENT, Verdict
+from .transitions import devices, records
+from .writer import Job
+
+if TYPE_CHECKING:
+    from .mqtt_link import Link
+
+_NO_SUBSCRIBERS = 0x10
+_RETRY_S = 2
+_MOST_TIME_LOOKING = 0.1  # as a share of all time, however long the outbox is
+
+
+class Commands:
+    """Lasts as long as its connection."""
+
+    def __init__(self, hub: Hub, link: Link) -> None:
+        self._hub, self._link = hub, link
+        self._on_their_way: set[tuple[str, str]] = set()
+        self._resting: dict[tuple[str, str], float] = {}
+        self._next_look = 0.0
+
+    def advance(self) -> float | None:
+        """Gives the time to come back."""
+        if self._hub.stop or self._hub.closing:
+            return None
+        began = time.monotonic()
+        if began < self._next_look:
+            return time.time() + self._next_look - began
+        self._resting = {lane: until for lane, until in self._resting.items() if until > began}
+        worked = time.thread_time()
+        self._send_pending()
+        self._next_look = began + (time.thread_time() - worked) / _MOST_TIME_LOOKING
+        return time.time() + min(self._resting.values()) - began if self._resting else None
+
+    def _send_pending(self) -> None:
+        with self._hub.store.reading() as tx:
+            for command in outbox.pending(tx):
+                if len(self._on_their_way) >= self._link.most_unconfirmed:
+                    return
+                lane, expires_at = (command["device"], command["topic"]), command["expires_at"]
+                if lane not in self._on_their_way and lane not in self._resting and expires_at > time.time():
+                    self._on_their_way.add(lane)
+                    payload, answer = dump_json(devices.as_sent(command)).encode(), partial(self._answered, command)
+                    self._link.publish(command["topic"], payload, command["command"], expires_at, answer)
+
+    def _answered(self, command: outbox.Command, verdict: Verdict) -> None:
+        hub, lane = self._hub, (command["device"], command["topic"])
+        free = partial(self._on_their_way.discard, lane)
+        if verdict == NOT_SENT:
+            free()
+        elif verdict.refused or verdict.code == _NO_SUBSCRIBERS:  # its device may yet subscribe, or ask over HTTP
+            free()
+            self._resting[lane] = time.monotonic() + _RETRY_S
+            if verdict.refused:
+                hub.submit(_report_refusal, command, verdict.text)
+        else:
+            hub.writer.post(Job(devices.delivered, (command["device"], command["id"]), lambda *_: hub.mqtt.post(free)))
+
+
+def _report_refusal(commit: Commit, command: outbox.Command, why: str) -> None:
+    message = f"the broker refused a command on {command['topic']}: {why}"
+    records.event(commit, command["flow"], "command_refused", message, quiet_s=60, device=command["device"])

@@ -1,0 +1,36 @@
+"""What passes between the MQTT actor and its connection. Unlike the connection, this does not import paho."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+RECEIVE_MAXIMUM = 1000
+"""How many messages the broker may send ahead of our acknowledgements."""
+
+
+class Publication(NamedTuple):
+    topic: str
+    payload: bytes
+    """Cut short if no flow could take all of it."""
+    size: int
+    at: float
+    packet: tuple[int, bool] | None
+    """At QoS 1: the packet's id, and whether it is a redelivery."""
+    retained: bool
+    content_type: str
+    sender_id: str | None
+    subscriptions: list[int]
+
+
+class Verdict(NamedTuple):
+    """The broker's answer to a request."""
+
+    code: int
+    text: str
+
+    @property
+    def refused(self) -> bool:
+        return self.code >= 0x80
+
+
+NOT_SENT = Verdict(-1, "not sent")
+OnVerdict = Callable[[Verdict], None]

@@ -1,0 +1,165 @@
+"""Keeps the broker's session subscribed to what the flows need, and says which flows a copy of a message is for."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from ..engine import topics
+from ..engine.triggers import Device
+from ..engine.values import pack
+from ..storage.layout import Table
+from .catalog import Catalog, Deployed
+from .commit import Commit
+from .hub import Hub
+from .mqtt_packets import Publication, Verdict
+from .transitions import records
+from .writer import Job
+
+if TYPE_CHECKING:
+    from .mqtt_link import Link
+
+_KEY = b"mqtt"
+_MOST_RETIRED = 1000
+_SEND_RETAINED, _SEND_RETAINED_IF_NEW, _SEND_NO_RETAINED = range(3)
+
+Target = tuple[Deployed, Device]
+
+
+class Subscriptions:
+    def __init__(self, hub: Hub) -> None:
+        self._hub = hub
+        with hub.store.reading() as tx:
+            saved = tx.load(Table.META, _KEY, [0, {}, [], [], []])
+        self._last: int = saved[0]
+        self._numbers: dict[str, int] = saved[1]
+        """Each filter's subscription identifier. A later subscription has a higher one."""
+        self._retired: dict[int, int] = dict(saved[2])
+        """For an identifier that is no longer used, the highest that there was at its end."""
+        self._stale: set[str] = set(saved[3])
+        """Filters that the broker may still hold."""
+        self._had_retained: set[str] = set(saved[4])
+        self._wanted: dict[str, bool] = {}
+        """Whether each filter wants retained messages."""
+        self._catalog: Catalog | None = None
+        self._link: Link | None = None
+        self._asked: dict[str, tuple[int, bool]] = {}
+        self._refused: set[str] = set()
+        self._unsaved = self._unanswered = 0
+        self._in_step = False
+
+    @property
+    def settled(self) -> bool:
+        return self._in_step and not self._unanswered
+
+    def connected(self, link: Link | None) -> None:
+        self._link, self._asked, self._unanswered, self._in_step = link, {}, 0, False
+
+    def follow(self, catalog: Catalog) -> None:
+        if catalog is not self._catalog:
+            self._catalog, self._in_step = catalog, False
+            self._plan(catalog)
+        # The store knows of a subscription before the broker does, so that none is ever left behind.
+        if self._link and not (self._in_step or self._unsaved):
+            self._in_step = True
+            self._tell_broker(self._link)
+
+    def _plan(self, catalog: Catalog) -> None:
+        wanted: dict[str, bool] = {}
+        for _, door in catalog.devices:
+            wanted[door.topic] = wanted.get(door.topic, False) or door.retained
+        self._wanted = wanted
+        for gone in self._numbers.keys() - wanted.keys():
+            self._retired[self._numbers.pop(gone)] = self._last
+            self._stale.add(gone)
+        for new in sorted(wanted.keys() - self._numbers.keys()):
+            self._numbers[new] = self._last = self._last + 1
+        self._stale -= wanted.keys()
+        self._had_retained = {topic_filter for topic_filter in self._had_retained if wanted.get(topic_filter)}
+        self._save()
+
+    def _save(self) -> None:
+        def saved() -> None:
+            self._unsaved -= 1
+
+        retired = list(self._retired.items())[-_MOST_RETIRED:]
+        state = pack([self._last, self._numbers, retired, sorted(self._stale), sorted(self._had_retained)])
+        self._unsaved += 1
+        self._hub.writer.post(Job(_store, (state,), lambda *_: self._hub.mqtt.post(saved)))
+
+    def _tell_broker(self, link: Link) -> None:
+        for topic_filter, retained in self._wanted.items():
+            number = self._numbers[topic_filter]
+            if self._asked.get(topic_filter) == (number, retained) and topic_filter not in self._refused:
+                continue
+            self._asked[topic_filter] = (number, retained)
+            self._unanswered += 1
+            answer = partial(self._subscribed, link, topic_filter, retained)
+            if topic_filter.startswith("$share/"):  # with no-local the broker would hang up
+                answer(Verdict(0x9E, "Shared subscriptions are not supported"))
+            elif retained:
+                again = topic_filter in self._had_retained
+                link.subscribe(topic_filter, number, _SEND_RETAINED_IF_NEW if again else _SEND_RETAINED, answer)
+            else:
+                link.subscribe(topic_filter, number, _SEND_NO_RETAINED, answer)
+        for topic_filter in self._stale:
+            self._unanswered += 1
+            link.unsubscribe(topic_filter, partial(self._unsubscribed, link, topic_filter))
+
+    def _subscribed(self, link: Link, topic_filter: str, retained: bool, verdict: Verdict) -> None:
+        if link is not self._link:
+            return
+        self._unanswered -= 1
+        flows = {deployed.record.name for deployed, door in self._hub.catalog.devices if door.topic == topic_filter}
+        if verdict.refused:
+            self._refused.add(topic_filter)
+            self._hub.submit(_report_refusal, flows, topic_filter, verdict.text)
+            return
+        if topic_filter in self._refused:
+            self._refused.remove(topic_filter)
+            for flow in flows:
+                self._hub.submit(records.end_alert, "step_not_starting", flow, topic_filter)
+        if retained and topic_filter not in self._had_retained:
+            self._had_retained.add(topic_filter)
+            self._save()
+
+    def _unsubscribed(self, link: Link, topic_filter: str, verdict: Verdict) -> None:
+        if link is self._link:
+            self._unanswered -= 1
+            if not verdict.refused:
+                self._stale.discard(topic_filter)
+                self._save()
+
+    def targets(self, publication: Publication) -> list[Target] | None:
+        """None if no flow takes the message, in this copy or another.
+
+        A broker may send one copy for each subscription that matches. A flow takes only the copy for the oldest
+        of its own, which is the one that was surely there when the message was published.
+        """
+        assert self._catalog
+        topic, matching = publication.topic, dict[str, list[Target]]()
+        for deployed, door in self._catalog.devices:
+            wanted = (door.retained or not publication.retained) and topics.matches(door.topic, topic)
+            if wanted and door.serves(topics.device_in(door.topic, topic)):
+                matching.setdefault(deployed.record.name, []).append((deployed, door))
+        if not matching:
+            return None
+        return [found[0] for found in matching.values() if self._is_its_copy(found, publication.subscriptions)]
+
+    def _is_its_copy(self, found: list[Target], carried: list[int]) -> bool:
+        oldest = min((self._numbers[door.topic] for _, door in found if door.topic not in self._refused), default=0)
+        if not carried or oldest in carried:
+            return True
+        # What was queued for a filter that a deploy replaced has no copy for its successor.
+        return any(oldest > self._retired.get(number, self._last) or number > self._last for number in carried)
+
+
+def _store(commit: Commit, state: bytes) -> None:
+    if commit.tx.get(Table.META, _KEY) != state:
+        commit.tx.put(Table.META, _KEY, state)
+
+
+def _report_refusal(commit: Commit, flows: set[str], topic_filter: str, why: str) -> None:
+    for flow in sorted(flows):
+        message = f"{flow} gets no messages from {topic_filter}, because the subscription was refused: {why}"
+        records.alert(commit, "step_not_starting", flow, message, subject=topic_filter)
