@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from .. import __version__
-from . import daemon, dead_letters, flows, guards, offline, retry, runs
+from . import credit, daemon, dead_letters, flows, guards, maps, offline, retry, runs
 
 COMMANDS: list[Callable[..., None]] = [
     daemon.serve,
@@ -20,6 +20,7 @@ COMMANDS: list[Callable[..., None]] = [
     runs.show,
     retry.retry,
     runs.cancel,
+    runs.signal,
     guards.pause,
     guards.resume,
     guards.stop,
@@ -53,3 +54,5 @@ def _root(
 for command in COMMANDS:
     app.command()(command)
 app.add_typer(dead_letters.app, name="dead-letters")
+app.add_typer(maps.app, name="maps")
+app.add_typer(credit.app, name="credit")

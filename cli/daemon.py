@@ -2,7 +2,7 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -11,7 +11,7 @@ from .client import Api
 from .discovery import data_folder
 from .guards import describe_stop
 from .options import AsJson, Data, connected
-from .output import local_time, print_fields, print_json, say
+from .output import Part, count, local_time, print_fields, print_json, say
 from .problems import print_problems
 
 
@@ -43,6 +43,7 @@ def status(api: Api, as_json: AsJson = False) -> None:
             ("stop", (stop, "bold red") if body["stop"]["active"] else None),
             ("started", local_time(body["started_at"])),
             ("folder", body["folder"]),
+            ("mqtt", _mqtt_link(body["mqtt"]) if body.get("mqtt") else None),
             ("flows", str(body["flows"])),
             ("paused", (", ".join(body["paused"]), "yellow") if body["paused"] else None),
             ("runs", _tally(body["runs"])),
@@ -54,6 +55,13 @@ def status(api: Api, as_json: AsJson = False) -> None:
     if body["problems"]:
         say()
         print_problems(body["problems"])
+
+
+def _mqtt_link(link: dict[str, Any]) -> Part:
+    if link["connected"]:
+        unmatched = f"; {count(link['unmatched'], 'message')} matched no flow" if link["unmatched"] else ""
+        return f"connected to {link['url']}{unmatched}"
+    return f"not connected to {link['url']}" + (f": {link['error']}" if link["error"] else ""), "yellow"
 
 
 def _tally(counts: dict[str, int]) -> str:

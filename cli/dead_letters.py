@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from .client import Api, segment
-from .options import AsJson, Full, Yes, can_ask, connected
+from .options import AsJson, Full, Yes, can_ask, connected, is_bare
 from .output import Failure, Part, count, local_time, note, print_fields, print_json, print_table, say
 from .run_view import print_error, print_value
 
@@ -35,11 +35,8 @@ def _bare(
 
     With no command, lists them.
     """
-    if context.invoked_subcommand is None:
+    if is_bare(context):
         _list(api, flow, reason, limit, as_json)
-    # Ignoring `--flow x` in `--flow x discard --all`, or a `--url`, would discard the wrong letters.
-    elif any((source := context.get_parameter_source(name)) and source.name != "DEFAULT" for name in context.params):
-        context.fail(f"Options go after '{context.invoked_subcommand}'.")
 
 
 @app.command("list")

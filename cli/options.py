@@ -40,6 +40,16 @@ def connected(command: Callable[..., None]) -> Callable[..., None]:
     return call
 
 
+def is_bare(context: typer.Context) -> bool:
+    """Whether a group was called with no subcommand. Refuses options that stand before one."""
+    if context.invoked_subcommand is None:
+        return True
+    # Ignoring `--flow x` in `--flow x discard --all`, or a `--url`, would change the wrong things.
+    if any((source := context.get_parameter_source(name)) and source.name != "DEFAULT" for name in context.params):
+        context.fail(f"Options go after '{context.invoked_subcommand}'.")
+    return False
+
+
 def read_json(given: str, option: str = "--input") -> Any:
     """The value of an option that takes JSON, `@FILE`, or `-` for standard input."""
     from ..engine.values import InvalidValue, parse_json

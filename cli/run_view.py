@@ -1,6 +1,7 @@
 """A run, step by step, for people."""
 
 import json
+import shlex
 from datetime import datetime
 from typing import Any
 
@@ -94,13 +95,22 @@ def print_error(error: dict[str, Any], indent: str, style: str, full: bool, with
     for name, fact in error.items():
         if not with_facts or fact is None or name in ("code", "message", "step"):
             continue
-        if isinstance(fact, str) and (full or name == "remedy"):  # such as a traceback, best read as lines
+        if name == "remedy" and isinstance(fact, dict) and fact.get("action") == "map":
+            say((f"{indent}remedy: ", "dim"), _map_command(fact["map"], fact["key"]))
+        elif isinstance(fact, str) and (full or name == "remedy"):  # such as a traceback, best read as lines
             first, *rest = fact.rstrip("\n").split("\n")
             say((f"{indent}{name}: ", "dim"), first)
             for line in rest:
                 say(indent, "  ", line)
         else:
             print_value(f"{indent}{name}: ", fact, full)
+
+
+def _map_command(name: str, key: str) -> str:
+    """Safe to paste into a shell, although the key comes from a message."""
+    entry = f"{shlex.join([name, key])} VALUE"
+    like_an_option = name.startswith("-") or key.startswith("-")
+    return f"fuseway maps set --retry -- {entry}" if like_an_option else f"fuseway maps set {entry} --retry"
 
 
 def print_value(label: str, value: Any, full: bool) -> None:

@@ -1,4 +1,4 @@
-"""Commands that start, list, show and cancel runs."""
+"""Commands that start, list, show, cancel and signal runs."""
 
 import time
 from typing import Annotated, Literal
@@ -98,3 +98,22 @@ def cancel(api: Api, run_id: RunId, as_json: AsJson = False) -> None:
         print_json(run)
     else:
         say(f"{run['id']} is ", state(run["status"]))
+
+
+@connected
+def signal(
+    api: Api,
+    run_id: RunId,
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The signal that the run waits for, now or later.")],
+    given: Input = "{}",
+    as_json: AsJson = False,
+) -> None:
+    """Send a signal to a run that has not ended."""
+    from ..engine.values import dump_json
+
+    path = f"/runs/{segment(run_id)}/signals/{segment(name)}"
+    answer = api.request("POST", path, dump_json(read_json(given)).encode())
+    if as_json:
+        print_json(answer)
+    else:
+        say(f"Sent {name} to {run_id}.")
