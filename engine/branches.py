@@ -14,25 +14,35 @@ class Parked(Exception):
 class Branches:
     def __init__(self, world: World) -> None:
         self.wake_at: float | None = None
+        self.nudges = 0
         self._world = world
         self._busy = 1
         self._waiting: dict[asyncio.Future[None], float | None] = {}
+        self._for_credit: set[asyncio.Future[None]] = set()
 
-    async def wait(self, until: float | None) -> None:
+    async def wait(self, until: float | None, *, for_credit: bool = False) -> None:
         """Returns when it is worth looking again, or raises Parked."""
         waiter = asyncio.get_running_loop().create_future()
         self._waiting[waiter] = until
+        if for_credit:
+            self._for_credit.add(waiter)
         self._rest()
         cancel = None if until is None or waiter.done() else self._world.call_at(until, lambda: self._wake(waiter))
         try:
             await waiter
         finally:
+            self._for_credit.discard(waiter)
             if cancel:
                 cancel()
 
     def nudge(self) -> None:
         """Something that a branch may be waiting for has happened."""
+        self.nudges += 1
         for waiter in list(self._waiting):
+            self._wake(waiter)
+
+    def offer_credit(self) -> None:
+        for waiter in [waiter for waiter in self._waiting if waiter in self._for_credit]:
             self._wake(waiter)
 
     async def together(self, branches: Sequence[Callable[[], Coroutine[Any, Any, None]]]) -> None:

@@ -2,7 +2,8 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from functools import cached_property
 
 from .branches import Branches, Parked
@@ -100,7 +101,7 @@ class Execution:
                 await self._reserve_credit(visit)
             output = await step.perform(visit)
         except StepError as failure:
-            self._spare_credit += visit.reserved
+            self._give_up_credit(visit)
             if failure.error["step"] is None:  # this step's own failure, not one from its body
                 failure.error["step"] = step.label
                 if not already_ended:
@@ -117,16 +118,34 @@ class Execution:
         return output
 
     async def _reserve_credit(self, visit: Visit) -> None:
-        if self._spare_credit:  # from a step that failed
-            self._spare_credit -= 1
-        else:
-            while not await visit.ask("reserve_credit"):
-                if visit.frame.in_try:
-                    raise StepError("credit_exhausted", "there is no credit left for this step")
-                self._short_of_credit += 1
-                await self.branches.wait(None)
-                self._short_of_credit -= 1
+        # Another branch may give one up while the host is being asked.
+        while not (self._take_spare_credit() or await visit.ask("reserve_credit") or self._take_spare_credit()):
+            if visit.frame.in_try:
+                raise StepError("credit_exhausted", "there is no credit left for this step")
+            self._short_of_credit += 1
+            await self.branches.wait(None, for_credit=True)
+            self._short_of_credit -= 1
         visit.reserved = True
+
+    def _take_spare_credit(self) -> bool:
+        found = self._spare_credit > 0
+        self._spare_credit -= found
+        return found
+
+    def _give_up_credit(self, visit: Visit) -> None:
+        if visit.reserved:
+            visit.reserved = False
+            self._spare_credit += 1
+            self.branches.offer_credit()
+
+    @asynccontextmanager
+    async def lending_credit(self, visit: Visit) -> AsyncIterator[None]:
+        """For a step that waits. If it kept its credit from another branch, the run would pause and wake for ever."""
+        held = visit.reserved
+        self._give_up_credit(visit)
+        yield
+        if held:
+            await self._reserve_credit(visit)
 
     def _count_step(self, visit: Visit) -> None:
         if self._fatal:

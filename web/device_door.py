@@ -20,11 +20,15 @@ _MOST_COMMANDS = 100
 _Doors = list[tuple[Deployed, Device]]
 
 
-def _doors_for(host: Host, device: str) -> _Doors:
+def _named(device: str) -> str:
+    """Spelled as flows and the API spell it."""
     try:
-        read_device(device)
+        return read_device(device)
     except ValueError as error:
         raise Refusal(400, "bad_request", str(error)) from None
+
+
+def _doors_for(host: Host, device: str) -> _Doors:
     beyond = host.deployer.beyond_loopback
     doors = [
         pair
@@ -55,7 +59,7 @@ def _that_trust(host: Host, doors: _Doors, incoming: Incoming, raw: bytes | None
 
 
 async def take_message(host: Host, device: str, incoming: Incoming) -> Reply:
-    hub = host.hub
+    hub, device = host.hub, _named(device)
     doors = _that_trust(host, _doors_for(host, device), incoming, None)
     limit = min(deployed.limits.message_size for deployed, _ in doors)
     with counting_oversize(hub, [deployed for deployed, _ in doors]):
@@ -83,7 +87,7 @@ async def take_message(host: Host, device: str, incoming: Incoming) -> Reply:
 
 def check_device(host: Host, device: str, incoming: Incoming, *, needs_secret: bool = False) -> None:
     """If any of a device's triggers has a secret, an open one does not give its commands away."""
-    doors = _doors_for(host, device)
+    doors = _doors_for(host, _named(device))
     guarded = [(deployed, door) for deployed, door in doors if door.auth and door.auth.scheme]
     if needs_secret and not guarded:
         raise Refusal(401, "unauthorized", "send a valid token as 'Authorization: Bearer TOKEN'")
@@ -92,6 +96,7 @@ def check_device(host: Host, device: str, incoming: Incoming, *, needs_secret: b
 
 def collect_commands(host: Host, device: str, incoming: Incoming) -> Reply:
     """Each is offered until the device confirms it, or its ttl passes."""
+    device = _named(device)
     check_device(host, device, incoming)
     now = time.time()
     with host.hub.store.reading() as tx:
@@ -101,6 +106,7 @@ def collect_commands(host: Host, device: str, incoming: Incoming) -> Reply:
 
 
 async def confirm_command(host: Host, device: str, command_id: str, incoming: Incoming) -> Reply:
+    device = _named(device)
     check_device(host, device, incoming)
     with host.hub.store.reading() as tx:
         numbers = [command["id"] for command in outbox.pending(tx, device) if command["command"] == command_id]

@@ -48,9 +48,14 @@ class Wait(Step):
         if record := visit.recorded(SIGNALLED):
             return record.value
         name = render_as(read_label, self.wait.signal, visit)
-        while (result := await visit.transact("take_signal", SIGNALLED, name=name, deadline=deadline)) is None:
-            await visit.execution.branches.wait(deadline)
-        return result
+        branches = visit.execution.branches
+        while True:
+            nudges = branches.nudges
+            if result := await visit.transact("take_signal", SIGNALLED, name=name, deadline=deadline):
+                return result
+            if nudges == branches.nudges:  # else news of a signal may have overtaken the answer
+                async with visit.execution.lending_credit(visit):
+                    await branches.wait(deadline)
 
     def _deadline(self, visit: Visit) -> float | None:
         if self.wait.until:
@@ -61,5 +66,7 @@ class Wait(Step):
 
 async def sleep_until(visit: Visit, deadline: float) -> None:
     execution = visit.execution
-    while execution.world.now() < deadline:
-        await execution.branches.wait(deadline)
+    if execution.world.now() < deadline:
+        async with execution.lending_credit(visit):
+            while execution.world.now() < deadline:
+                await execution.branches.wait(deadline)

@@ -1,0 +1,47 @@
+"""Runs that wait for a signal or a time."""
+
+from support.waiting import until
+
+TWICE = """
+    steps:
+      - http: {url: PARTNER/first}
+      - {id: one, wait: {signal: go}}
+      - {id: two, wait: {signal: go}}
+      - {id: never, wait: {signal: never, timeout: 50ms}}
+      - {id: last, wait: {signal: last, timeout: 2d}}
+      - return: "{{ [steps.one.data, steps.two.data, steps.never, steps.last] }}"
+"""
+
+
+def test_signals_queue_by_name_and_outlive_a_crash(daemon, partner):
+    daemon.start(twice=TWICE)
+    partner.hold("/first")
+    run = daemon.trigger("twice")
+    partner.wait("/first")
+    for name, data in (("go", 1), ("other", 2), ("go", 3), ("go", 4)):
+        daemon.post(f"/api/runs/{run}/signals/{name}", data, 202)
+    daemon.restart()
+    partner.release("/first")
+    until(lambda: (now := daemon.run(run))["status"] == "waiting" and now["steps"][-1]["id"] == "last")
+
+    daemon.post(f"/api/runs/{run}/signals/last", {"by": "ops"}, 202)
+
+    timed_out, signalled = {"data": None, "timed_out": True}, {"data": {"by": "ops"}, "timed_out": False}
+    assert daemon.wait(run, "completed")["output"] == [1, 3, timed_out, signalled]
+    daemon.post(f"/api/runs/{run}/signals/go", expect=409)
+    daemon.post("/api/runs/unknown/signals/go", expect=404)
+
+
+def test_a_wait_keeps_its_deadline_across_a_crash_and_an_early_wake(daemon):
+    daemon.start(nap="steps: [wait: 30s]", ask="steps: [wait: {signal: go, timeout: 30s}]")
+    runs = [daemon.trigger("nap"), daemon.trigger("ask")]
+    deadlines = [daemon.wait(run, "waiting")["wakes_at"] for run in runs]
+    assert all(deadlines)
+
+    daemon.restart()
+
+    assert [daemon.run(run)["wakes_at"] for run in runs] == deadlines
+    for run, deadline in zip(runs, deadlines, strict=True):
+        daemon.post(f"/api/runs/{run}/signals/other")  # makes it replay its journal
+        parked = daemon.wait(run, "waiting")
+        assert (parked["wakes_at"], parked["attempts"]) == (deadline, 1)
