@@ -15,10 +15,12 @@ _LOOK_AGAIN_S = 60
 _EVENTS_QUIET_S = 3600
 
 
-def perform(effect: Effect, *, name: str, after_s: float | None, data: Json, device: str | None) -> Json:
+def perform(effect: Effect, *, name: str, after_s: float | None, data: Json, keep: bool, device: str | None) -> Json:
     commit, flow = effect.commit, effect.run.flow
     old = timers.get(commit.tx, flow, name)
     was_set = bool(old and not old.run)
+    if keep and old and (was_set or _is_waiting(commit, old)):
+        return {"output": {"name": name, "fires_at": format_time(old.due_at) if was_set else None, "was_set": True}}
     if old and (firing := commit.run(old.run or "")) and _is_waiting(commit, old):
         message = f"the timer was {'cancelled' if after_s is None else 'moved'} before this run started"
         end(commit, firing, "cancelled", error=problem("cancelled", message))

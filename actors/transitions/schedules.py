@@ -92,7 +92,7 @@ def _start(
 
 def expire(commit: Commit, run: Run, why: str) -> None:
     """A tick has waited too long in the queue."""
-    end(commit, run, "cancelled", error=problem("expired", f"the tick was skipped: {why}"))
+    end(commit, run, "dropped", error=problem("skipped", f"the tick was skipped: {why}"))
     with suppress(Damaged):  # the run and the guard's hit still tell of it
         name = _id_of(unpack(inputs.get(commit.tx, run.id))[1]["name"])
         if ticking := schedules.get(commit.tx, run.flow, name):

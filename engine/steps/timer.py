@@ -18,13 +18,14 @@ class TimerOptions(Model):
     after: DurationValue | None = None
     data: OptionalValue = None
     cancel: bool = False
+    keep: bool = False
 
     @model_validator(mode="after")
     def _set_or_cancel(self) -> Self:
         if self.cancel == (self.after is not None):
             raise ValueError("give either 'after' with a duration, or 'cancel: true'")
-        if self.cancel and self.data:
-            raise ValueError("data goes with 'after'")
+        if self.cancel and (self.data or self.keep):
+            raise ValueError("data and keep go with 'after'")
         return self
 
 
@@ -42,5 +43,6 @@ class Timer(InsideStep):
             name=render_as(read_label, options.name, visit),
             after_s=render_as(parse_duration, options.after, visit) if options.after else None,
             data=data,
+            keep=options.keep,
             device=visit.execution.run.trigger.get("device"),
         )

@@ -13,15 +13,7 @@ steps:
   - if: input.moisture >= 30
     then:
       - timer: {name: "dry-{{ trigger.device }}", cancel: true}
-      - memory: {delete: "dry-{{ trigger.device }}"}
       - return: moist
 
-  # Setting a timer again moves it, so only the first dry reading sets it.
-  # The mark expires, so a bed that stays dry is watered again.
-  - id: already_dry
-    memory: {get: "dry-{{ trigger.device }}", default: false}
-  - if: not steps.already_dry
-    then:
-      - memory: {set: "dry-{{ trigger.device }}", value: true, ttl: 15m}
-      - timer: {name: "dry-{{ trigger.device }}", after: 30s}
+  - timer: {name: "dry-{{ trigger.device }}", after: 30s, keep: true}  # only the first dry reading sets it
   - return: dry

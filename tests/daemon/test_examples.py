@@ -96,13 +96,20 @@ def test_the_greenhouse_stores_every_reading_and_waters_only_the_bed_that_stays_
     (command,) = until(lambda: commands("bed-2"), "the pump command")
     assert (command["name"], command["data"]) == ("pump", {"seconds": 20})
     assert daemon.api("DELETE", f"/devices/bed-2/commands/{command['id']}") == {"confirmed": True}
-    measure("bed-2", 13)
+    measure("bed-2", 43)
     measure("bed-3", 5)  # its timer is the last, so any other has fired by the time that it does
     until(lambda: commands("bed-3"), "the last bed's command")
     assert not daemon.settle()["failed"]
     assert commands("bed-1") == commands("bed-2") == []
     readings = daemon.items("/api/devices/bed-2/readings")
-    assert [reading["values"]["moisture"] for reading in readings] == [13, 11, 11, 12]
+    assert [reading["values"]["moisture"] for reading in readings] == [43, 11, 11, 12]
+    runs = [daemon.run(run["id"]) for run in daemon.items("/api/runs", flow="watering")]
+    deadlines = [
+        run["steps"][-2]["output"]["fires_at"]
+        for run in runs
+        if run["output"] == "dry" and run["trigger"]["device"] == "bed-2"
+    ]
+    assert len(deadlines) == 3 and len(set(deadlines)) == 1
 
 
 def test_the_nightly_import_uploads_5000_rows_once_each_at_the_partners_pace(daemon, partner):

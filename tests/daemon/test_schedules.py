@@ -48,7 +48,7 @@ def test_each_tick_runs_once_or_is_counted_across_a_kill_a_deploy_a_pause_and_a_
     before = ticking(daemon, "often")
     state = until(lambda: (now := ticking(daemon, "often"))["next"] > before["next"] and now)
     made = daemon.items("/api/runs", flow="often")
-    kept = [run for run in made if (run["error"] or {}).get("code") != "expired"]
+    kept = [run for run in made if (run["error"] or {}).get("code") != "skipped"]
     deployed = next(event for event in daemon.items("/api/flows/often/events") if "version 1" in event["message"])
     come_due = round((seconds(state["next"]) - seconds(deployed["at"])) / 0.2) - 1
     assert len(kept) + state["skipped"] + 1 == come_due  # the latest is held for the resume
@@ -88,7 +88,7 @@ def test_an_overlapping_tick_is_skipped_or_queued_and_one_that_expires_is_no_dea
     (running,) = until(lambda: daemon.items("/api/runs", flow="queues", status="waiting"))
     daemon.post(f"/api/runs/{running['id']}/cancel")
     assert len(until(lambda: daemon.items("/api/runs", flow="queues", status="waiting"))) == 1
-    expired = until(lambda: daemon.items("/api/runs", flow="expires", status="cancelled"))
-    assert {run["error"]["code"] for run in expired} == {"expired"}
+    expired = until(lambda: daemon.items("/api/runs", flow="expires", status="dropped"))
+    assert {run["error"]["code"] for run in expired} == {"skipped"}
     assert ticking(daemon, "expires")["skipped"] >= len(expired)
     assert not daemon.items("/api/dead-letters")

@@ -9,7 +9,8 @@ _LETTER_CODES = ("engine_error", "run_died", "redeployed", "unreadable")
 
 def _earned_a_letter(run):
     error = run["error"] or {}
-    return run["status"] == "dropped" or error.get("code") in _LETTER_CODES or "attempts" in error
+    never_ran = run["status"] == "dropped" and error["code"] != "skipped"
+    return never_ran or error.get("code") in _LETTER_CODES or "attempts" in error
 
 
 def check_books(daemon, accepted=None, discarded=0):
