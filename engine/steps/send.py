@@ -1,5 +1,6 @@
 """`emit` and `run_flow`"""
 
+from functools import partial
 from typing import Annotated, Literal, Self
 
 from pydantic import model_validator
@@ -12,6 +13,7 @@ from ..units import format_size
 from ..values import Json, dump_json
 from ..visit import Visit
 from .base import Step, expect
+from .wait import until_answered
 
 Overflow = Annotated[Literal["drop", "fail"], AnyCase]
 
@@ -124,6 +126,5 @@ class RunFlow(Send):
             sent = await self._send(visit, options, items, flow=options.flow.render(visit), wait=options.wait)
         if not options.wait:
             return {"sent": sent["sent"], "dropped": sent["dropped"]}
-        while (outputs := await visit.ask("child_outputs", children=sent["runs"])) is None:
-            await visit.execution.branches.wait(None)
+        outputs = await until_answered(visit, partial(visit.ask, "child_outputs", children=sent["runs"]))
         return outputs if options.each else outputs[0]

@@ -1,5 +1,7 @@
 """`wait`"""
 
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Annotated, Self
 
 from pydantic import model_validator
@@ -48,14 +50,9 @@ class Wait(Step):
         if record := visit.recorded(SIGNALLED):
             return record.value
         name = render_as(read_label, self.wait.signal, visit)
-        branches = visit.execution.branches
-        while True:
-            nudges = branches.nudges
-            if result := await visit.transact("take_signal", SIGNALLED, name=name, deadline=deadline):
-                return result
-            if nudges == branches.nudges:  # else news of a signal may have overtaken the answer
-                async with visit.execution.lending_credit(visit):
-                    await branches.wait(deadline)
+        return await until_answered(
+            visit, partial(visit.transact, "take_signal", SIGNALLED, name=name, deadline=deadline), deadline
+        )
 
     def _deadline(self, visit: Visit) -> float | None:
         if self.wait.until:
@@ -70,3 +67,15 @@ async def sleep_until(visit: Visit, deadline: float) -> None:
         async with execution.lending_credit(visit):
             while execution.world.now() < deadline:
                 await execution.branches.wait(deadline)
+
+
+async def until_answered(visit: Visit, ask: Callable[[], Awaitable[Json]], deadline: float | None = None) -> Json:
+    """Asks the host again whenever something has happened, until its answer is not None."""
+    branches = visit.execution.branches
+    while True:
+        nudges = branches.nudges
+        if (answer := await ask()) is not None:
+            return answer
+        if nudges == branches.nudges:  # else the news may have overtaken the answer
+            async with visit.execution.lending_credit(visit):
+                await branches.wait(deadline)
