@@ -1,6 +1,5 @@
 """Makes a message of an input, and offers outside input to its flow."""
 
-import hashlib
 from typing import NamedTuple
 
 from ..engine.errors import Refusal, StepError
@@ -11,6 +10,7 @@ from ..engine.triggers import Device, Door
 from ..engine.units import format_size, format_time
 from ..engine.values import Json, as_text, pack
 from ..storage import seen
+from ..storage.seen import digest
 from .catalog import Deployed
 from .hub import Hub
 from .messages import Answer, Offer
@@ -85,10 +85,6 @@ def _evaluate(template: Template, name: str, given: Json, trigger: Json, now: fl
         raise Refusal(400, failure.code, f"the flow's '{name}' cannot be worked out: {failure}") from None
     # A null identity names nothing, or all such messages would be taken for one.
     return "" if value is None else as_text(value)
-
-
-def digest(data: bytes) -> str:
-    return hashlib.blake2b(data, digest_size=16).hexdigest()
 
 
 def check_open(hub: Hub) -> None:

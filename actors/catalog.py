@@ -25,6 +25,10 @@ class Deployed:
     flow: Flow
     limits: Limits
 
+    @property
+    def creator(self) -> str:
+        return self.flow.creator or self.record.creator
+
     @cached_property
     def rules(self) -> Rules:
         return Rules(self.limits, self.flow.root, self.flow.rate, self.flow.overflow == "reject")

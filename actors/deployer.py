@@ -21,7 +21,7 @@ class Deployer:
         self._hub = hub
         self._lock = threading.Lock()
 
-    def deploy_folder(self, by: str = "owner", how: str = "start", replace: bool = False) -> dict[str, Any]:
+    def deploy_folder(self, by: str | None = None, how: str = "start", replace: bool = False) -> dict[str, Any]:
         with self._lock:
             catalog, reading = self._hub.catalog, Reading()
             files = {name: deployed.record.file for name, deployed in catalog.flows.items()}
@@ -35,7 +35,9 @@ class Deployer:
             present = [candidate.flow.name for candidate in reading.candidates]
             broken = {problem.file for problem in reading.problems if problem.severity == "error"}
             gone = sorted(name for name in files.keys() - present if files[name] and files[name] not in broken)
-            versions = self._commit(Deploy(by, reading.candidates, gone, settings, how, replace))
+            versions = self._commit(
+                Deploy(by or site.settings.owner.id, reading.candidates, gone, settings, how, replace)
+            )
             self.problems = reading.problems
         for problem in reading.problems:
             (log.error if problem.severity == "error" else log.warning)("%s", problem)

@@ -75,6 +75,7 @@ class Emergency:
     def _wake_actors(self) -> None:
         self._hub.timers.ring()
         self._hub.mqtt.ring()
+        self._hub.notifier.ring()
         for mailbox in list(self._hub.flow_mailboxes.values()):
             mailbox.ring()
 

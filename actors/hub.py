@@ -48,6 +48,9 @@ class Hub:
         self.mqtt: Mailbox[Any] = Mailbox("mqtt")
         """Rung when there is a new command, after a deploy, and when the stop begins or ends."""
         self.mqtt_status: dict[str, Any] | None = None
+        self.notifier: Mailbox[Any] = Mailbox("notifier")
+        """Rung when there is a new delivery, after a deploy, and when the stop begins or ends."""
+        self.url = ""
         self.janitor: Mailbox[None] = Mailbox("janitor")
         self.janitor_waits_for: set[str] = set()
         """The shelves on which nothing waits to expire, so that the janitor has no deadline for them."""

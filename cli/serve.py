@@ -56,7 +56,8 @@ def _serve(folder: Path, data: Path, listen: str, workers: int, stopped: bool) -
                 log.error("%s", refusal)
 
         host = Host(folder, data, workers=workers, beyond_loopback=listener.beyond_loopback, on_failure=shut_down)
-        server = Server(build_app(host, Tokens([home.token, os.environ.get("FUSEWAY_TOKEN", "").strip()])))
+        host.hub.url = listener.url
+        server = Server(build_app(host, Tokens(host.hub, [home.token, os.environ.get("FUSEWAY_TOKEN", "").strip()])))
         try:
             host.start(host.deployer.deploy_folder, stopped=stopped or signal.SIGUSR1 in signal.sigpending())
             _obey_signals(

@@ -21,6 +21,8 @@ QUIET_S = 6 * 3600
 """For this long, the same condition adds to its alert's count and raises no other."""
 
 GUARDS = tuple(name for name in Limits.model_fields if name != "breaker_pause")
+CAUSES_OF_NOT_STARTING = ("function", "secret")
+"""Keys of an error's `details`. A worker reports them as it does a guard's hit."""
 PAUSE_REASONS = ("runs_per_minute", "failures_in_a_row", "crashes", "manual")
 LETTER_REASONS = (
     "repeatedly_failed",

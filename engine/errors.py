@@ -7,6 +7,11 @@ from typing import Any
 Error = dict[str, Any]
 """An error as it is stored and shown: `code`, `message`, `step` and whatever else is known."""
 
+_WITHOUT_DATA = {
+    *("backlog", "cancelled", "credit_exhausted", "emergency_stop", "expired", "journal_too_big", "loop_limit"),
+    *("redeployed", "run_died", "skipped", "step_limit", "unreadable", "version_missing"),
+}
+
 
 class RunError(Exception):
     """`facts` are the optional parts of an error: `http_status`, `response`, `fields`, `details`, `remedy`."""
@@ -66,3 +71,9 @@ def suggest(word: str, known: Iterable[str]) -> str:
 def generic(error: Error) -> Error:
     """An error without anything that was drawn from a run's data or a flow's insides."""
     return {"code": error["code"], "message": "Something failed during the run", "step": None}
+
+
+def veiled(error: Error) -> Error:
+    """For a member who may not see data: where and what kind, and the message only if the engine alone wrote it."""
+    plain = {name: error[name] for name in ("code", "step", "http_status", "attempts") if name in error}
+    return plain | {"message": (error if error["code"] in _WITHOUT_DATA else generic(error))["message"]}

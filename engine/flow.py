@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from .limits import Limits
+from .members import MemberId
 from .model import DAY_S, AnyCase, Expression, Model, Name, duration, reads_with
 from .steps.base import Step, Steps
 from .triggers import Triggers
@@ -26,6 +27,8 @@ class Flow(Model):
     record: Annotated[Literal["full", "errors", "minimal"], AnyCase] = "full"
     expect_every: Annotated[float, duration(0.1, 366 * DAY_S)] | None = None
     sealed: bool = False
+    creator: MemberId | None = None
+    on_failure: Annotated[Literal["inbox_and_email", "inbox", "email", "none"], AnyCase] = "inbox_and_email"
     # The loader fills these in.
     name_line: int = Field(1, exclude=True)
     by_place: dict[str, Step] = Field({}, exclude=True)

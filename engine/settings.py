@@ -1,13 +1,17 @@
 """A workspace's settings: what `fuseway.yaml` may say."""
 
+import re
+from functools import cached_property
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
+from .delivery_settings import ChatSettings, SmtpSettings
 from .document import read_document
 from .egress import Egress
 from .limits import Limits
-from .model import DAY_S, Model, OneOrMany, duration, read_model, size, whole_number
+from .members import May, Member
+from .model import DAY_S, Misplaced, Model, OneOrMany, duration, read_model, size, whole_number
 from .mqtt_settings import MqttSettings
 
 _Delay = Annotated[float, duration(0, DAY_S)]
@@ -35,7 +39,37 @@ class Settings(Model):
     retention: Retention = Field(default_factory=Retention)
     mqtt: MqttSettings | None = None
     egress: Egress = Field(default_factory=Egress)
+    members: list[Member] = Field(default=[])
+    smtp: SmtpSettings | None = None
+    chat: ChatSettings | None = None
     public_url: str | None = None
+
+    @field_validator("members")
+    @classmethod
+    def _each_once(cls, members: list[Member]) -> list[Member]:
+        ids = [member.id for member in members]
+        if len(set(ids)) < len(ids):
+            again = next(index for index, member in enumerate(ids) if member in ids[:index])
+            raise Misplaced(f"the member '{ids[again]}' is listed twice", again)
+        return members
+
+    @field_validator("public_url")
+    @classmethod
+    def _is_url(cls, url: str | None) -> str | None:
+        if url and not re.fullmatch(r"https?://[^\s?#<>]+", url, re.IGNORECASE):
+            raise ValueError("write it like https://flows.example.com")
+        return url
+
+    @cached_property
+    def owner(self) -> Member:
+        """Whom the owner token stands for: the first owner that is listed, else one called `owner`."""
+        return next((member for member in self.members if member.role == "owner"), Member(id="owner", role="owner"))
+
+    @cached_property
+    def roster(self) -> dict[str, Member]:
+        """By id. If no member is an owner or admin, `owner` is one too, so that notices reach someone."""
+        roster = {member.id: member for member in self.members}
+        return roster if any(member.may(May.ADMINISTER) for member in self.members) else {"owner": self.owner} | roster
 
     def limits_of(self, own: Limits) -> Limits:
         """The workspace's limits, changed by those that a flow writes."""

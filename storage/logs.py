@@ -67,3 +67,7 @@ AUDIT = Log("audit", 100_000)
 
 def events(flow: str) -> Log:
     return Log("events", 1000, flow)
+
+
+def inbox(member: str) -> Log:
+    return Log("inbox", 10_000, member)

@@ -1,5 +1,6 @@
 """The identities of recent messages, by which a repeat is known."""
 
+import hashlib
 from typing import NamedTuple
 
 from .layout import Table, key
@@ -9,6 +10,10 @@ from .store import Tx
 class Seen(NamedTuple):
     run: str
     until: float
+
+
+def digest(data: bytes) -> str:
+    return hashlib.blake2b(data, digest_size=16).hexdigest()
 
 
 def get(tx: Tx, flow: str, identity: str, now: float) -> Seen | None:

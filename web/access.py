@@ -1,48 +1,73 @@
-"""Who is calling the API."""
+"""Who is calling, and whether they may."""
 
-import hashlib
 import ipaddress
 from typing import Annotated, NamedTuple
 
 from fastapi import Depends, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
+from ..actors.hub import Hub
 from ..engine.errors import Refusal
-
-Credentials = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+from ..engine.members import May, Member
+from ..storage import tokens
+from .permissions import NEEDS, Open
 
 
 class Who(NamedTuple):
-    member: str
+    member: Member
     how: str
-    """For the audit log."""
 
-
-def _digest(token: str) -> bytes:
-    return hashlib.sha256(token.encode(errors="replace")).digest()
+    @property
+    def signature(self) -> tuple[str, str]:
+        """Who and how, for the audit log."""
+        return self.member.id, self.how
 
 
 class Tokens:
-    def __init__(self, owner_tokens: list[str]) -> None:
-        self._owner_digests = {_digest(token) for token in owner_tokens if token}
+    def __init__(self, hub: Hub, owner_tokens: list[str]) -> None:
+        self._hub = hub
+        self._owner_digests = {tokens.digest(token) for token in owner_tokens if token}
 
-    def member(self, token: str) -> str:
-        if _digest(token) not in self._owner_digests:
-            raise Refusal(401, "unauthorized", "send a valid token as 'Authorization: Bearer TOKEN'")
-        return "owner"
+    def member(self, hashed: bytes) -> Member | None:
+        """Looked up each time, so that a revoked token or a changed role counts at once."""
+        settings = self._hub.catalog.settings
+        if hashed in self._owner_digests:
+            return settings.owner
+        with self._hub.store.reading() as tx:
+            token = tokens.get(tx, hashed)
+        return settings.roster.get(token.member) if token else None
 
 
-async def caller_of(request: Request, given: Credentials) -> Who:
-    tokens: Tokens = request.app.state.tokens
+def unauthorized() -> Refusal:
+    return Refusal(401, "unauthorized", "send a valid token as 'Authorization: Bearer TOKEN'")
+
+
+def require(member: Member, permission: May) -> None:
+    if not member.may(permission):
+        raise Refusal(403, "forbidden", f"the role {member.role} may not {permission}")
+
+
+async def authorize(
+    request: Request, given: Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+) -> None:
+    """Stands before every route."""
+    need = NEEDS.get(f"{request.method} {request.scope['route'].path}")
+    if need is None:
+        raise Refusal(403, "forbidden", "no role may use this route")
+    member = request.app.state.tokens.member(tokens.digest(given.credentials)) if given else None
     how = "cli" if request.headers.get("user-agent", "").startswith("fuseway-cli") else "api"
-    return Who(tokens.member(given.credentials if given else ""), how)
+    request.state.who = member and Who(member, how)
+    if need is Open.ON_LOOPBACK and request.client and ipaddress.ip_address(request.client.host).is_loopback:
+        return
+    if member:
+        require(member, need if isinstance(need, May) else May.DEBUG if need is Open.TO_DEVICES else May.LOOK)
+    elif need is not Open.TO_DEVICES:
+        raise unauthorized()
 
 
-async def _local_or_signed_in(request: Request, given: Credentials) -> None:
-    if not (request.client and ipaddress.ip_address(request.client.host).is_loopback):
-        await caller_of(request, given)
+async def _caller(request: Request) -> Who:
+    who: Who = request.state.who
+    return who
 
 
-signed_in = Depends(caller_of)
-open_on_loopback = Depends(_local_or_signed_in)
-Caller = Annotated[Who, signed_in]
+Caller = Annotated[Who, Depends(_caller)]

@@ -1,6 +1,6 @@
 """Puts the doors and the API together as one ASGI application."""
 
-from fastapi import FastAPI, Request
+from fastapi import Depends, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
@@ -8,8 +8,8 @@ from starlette.types import ASGIApp
 from .. import __version__
 from ..actors.host import Host
 from ..engine.errors import Refusal
-from .access import Tokens, open_on_loopback
-from .api import dead_letters, devices, flows, health, history, maps, memory, runs, scrape, stop
+from .access import Tokens, authorize
+from .api import dead_letters, devices, flows, health, history, maps, members, memory, runs, scrape, stop
 from .doors import Doors
 from .replies import Reply, internal_error, refused
 
@@ -20,7 +20,8 @@ def build_app(host: Host, tokens: Tokens) -> ASGIApp:
     api = FastAPI(
         title="Fuseway",
         version=__version__,
-        openapi_url="/api/openapi.json",
+        dependencies=[Depends(authorize)],
+        openapi_url=None,  # served by a route of ours, which the table of permissions covers
         docs_url=None,  # those pages load scripts from elsewhere
         redoc_url=None,
         default_response_class=Reply,
@@ -32,8 +33,7 @@ def build_app(host: Host, tokens: Tokens) -> ASGIApp:
         },
     )
     api.state.host, api.state.tokens = host, tokens
-    api.include_router(scrape.router, dependencies=[open_on_loopback])
-    for module in (health, flows, memory, runs, dead_letters, stop, history, maps, devices):
+    for module in (health, scrape, members, flows, memory, runs, dead_letters, stop, history, maps, devices):
         api.include_router(module.router)
     return Doors(host, api)
 

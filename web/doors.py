@@ -6,6 +6,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ..actors.actor import log
 from ..actors.host import Host
+from ..actors.transitions import guarding
 from ..engine.errors import Refusal
 from . import device_door
 from .incoming import Incoming
@@ -25,6 +26,8 @@ class Doors:
         try:
             reply = await self._route(scope["method"], path, Incoming(scope, receive))
         except Refusal as refusal:
+            if flow := refusal.facts.pop("flow_without_secret", None):
+                self._host.hub.request(guarding.not_starting, flow, "", "secret")
             reply = refused(refusal)
         except Exception:
             log.exception("a request to %r failed", scope["path"])

@@ -37,7 +37,9 @@ def check_signature(auth: Auth | None, incoming: Incoming, raw: bytes, flow: str
         raise Refusal(401, "unauthorized", str(cause)) from None
     except BadSecret as cause:
         log.error("the flow %s refuses its input: %s", flow, cause)
-        raise Refusal(503, "secret_invalid", f"this flow's secret cannot be used: {cause}") from None
+        raise Refusal(
+            503, "secret_invalid", f"this flow's secret cannot be used: {cause}", flow_without_secret=flow
+        ) from None
 
 
 def delivery_id(auth: Auth | None, incoming: Incoming, given: Json) -> str | None:
@@ -70,4 +72,6 @@ def _secret(template: Template, flow: str) -> str:
     except StepError as failure:
         cause = str(failure)
     log.error("the flow %s refuses its input: %s", flow, cause)
-    raise Refusal(503, "secret_missing", "the secret that checks this flow's senders is not set")
+    raise Refusal(
+        503, "secret_missing", "the secret that checks this flow's senders is not set", flow_without_secret=flow
+    )

@@ -5,7 +5,7 @@ from itertools import islice
 
 from ...engine.alerts import LETTER_REASONS
 from ...engine.runs import Run
-from ...storage import counts, letters
+from ...storage import counts, letters, tallies
 from ...storage.layout import Table
 from ...storage.letters import Letter
 from ..commit import Commit
@@ -20,6 +20,7 @@ def keep(commit: Commit, run: Run, reason: str) -> None:
     attempts = run.error.get("attempts", run.attempts)  # a call's own, if those are what ran out
     letters.put(commit.tx, Letter(run.letter, run.flow, run.id, reason, run.error, attempts))
     commit.count("letters", run.flow, reason)
+    commit.count(*tallies.day(commit.now), "dead_letters", run.flow)
     commit.at_end(_apply_cap)
 
 

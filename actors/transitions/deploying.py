@@ -53,6 +53,7 @@ def deploy(commit: Commit, change: Deploy) -> dict[str, int]:
             records.audit(commit, change.by, change.how, "deploy", flow.name, version=record.version)
         elif old and old.source != source and (same := flows.get_version(commit.tx, flow.name, record.version)):
             flows.put_version(commit.tx, flow.name, record.version, same._replace(source=source))
+            records.audit(commit, change.by, change.how, "edit", flow.name, version=record.version)
         entries[flow.name] = (replace(record, file=file), source, flow)
         _arm(commit, flow)
         if change.replace and old and not (flow.root or old.flow.root):
@@ -69,6 +70,7 @@ def deploy(commit: Commit, change: Deploy) -> dict[str, int]:
         if name not in catalog.known or catalog.known[name].record != record:
             flows.put(commit.tx, record)
     if change.settings and commit.tx.load(Table.META, b"settings") != change.settings[1]:
+        records.audit(commit, change.by, change.how, "settings")
         commit.tx.save(Table.META, b"settings", change.settings[1])
     commit.after(
         _publish, commit.hub, catalog.changed(change.settings[0] if change.settings else catalog.settings, entries)
@@ -102,5 +104,6 @@ def _publish(hub: Hub, catalog: Catalog) -> None:
     hub.pool.post(Reload())
     hub.janitor.ring()
     hub.mqtt.ring()
+    hub.notifier.ring()
     for name in catalog.flows:
         hub.flow_mailbox(name).ring()

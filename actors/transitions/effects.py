@@ -8,7 +8,7 @@ from ...engine.journal import Record
 from ...engine.values import Json, pack
 from ...storage import journals
 from ..commit import Commit
-from . import credit, devices, leases, maps, memory, named_timers, sending, signals, statuses
+from . import credit, devices, leases, maps, memory, named_timers, notices, sending, signals, statuses
 from .effect import Effect
 
 _EFFECTS: dict[str, Callable[..., Json]] = {
@@ -21,6 +21,7 @@ _EFFECTS: dict[str, Callable[..., Json]] = {
     "lookup": maps.lookup,
     "store": devices.store,
     "command": devices.command,
+    "notify": notices.notify,
     "reserve_credit": credit.reserve,
 }
 

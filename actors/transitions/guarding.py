@@ -80,9 +80,17 @@ def refuse_under_stop(commit: Commit, action: str) -> None:
 
 def breaker_changed(commit: Commit, flow: str, step: str, server: str, failures: int) -> None:
     if failures:
-        message = f"{failures} calls in a row from the step {step} to {server} failed, so its calls are held back"
+        message = f"{failures} calls in a row from the step {step} to one server failed, so its calls are held back"
         records.hit(commit, flow, "breaker_failures", step)
-        records.event(commit, flow, "circuit_open", message, step=step)
+        records.event(commit, flow, "circuit_open", message, step=step, server=server)
         records.alert(commit, "circuit_open", flow, f"{flow}: {message}", subject=step)
     else:
-        records.event(commit, flow, "circuit_closed", f"{server} answers the step {step} again", step=step)
+        records.event(
+            commit, flow, "circuit_closed", f"the server answers the step {step} again", step=step, server=server
+        )
+
+
+def not_starting(commit: Commit, flow: str, step: str, cause: str) -> None:
+    what = f"the step {step}" if step else "a trigger"
+    why = "its function cannot be loaded" if cause == "function" else "a secret that it needs is not set or not usable"
+    records.alert(commit, "step_not_starting", flow, f"{what} of {flow} cannot start: {why}", subject=step)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ...engine.alerts import CAUSES_OF_NOT_STARTING
 from ...engine.runs import MAX_ATTEMPTS, Run
 from ...engine.values import pack, unpack
 from ...storage import flows, inputs, journals, runs
@@ -9,7 +10,7 @@ from ...storage.checksums import Damaged
 from ...storage.layout import Table
 from ..commit import Commit
 from ..messages import Halt, Lease
-from . import credit, records
+from . import credit, guarding, records
 from .lifecycle import end, interrupt, park, problem, requeue
 
 Progress = tuple[bytes, int, list[list[str]]]
@@ -88,7 +89,10 @@ def report(commit: Commit, run_id: str, token: int, progress: Progress, outcome:
     commit.save(run)
     credit.spend(commit, run, cost)
     for guard, step in hits:
-        records.hit(commit, run.flow, guard, step)
+        if guard in CAUSES_OF_NOT_STARTING:
+            guarding.not_starting(commit, run.flow, step, guard)
+        else:
+            records.hit(commit, run.flow, guard, step)
     if run.status != "running":
         return False
     if outcome:

@@ -5,10 +5,10 @@ from itertools import islice
 from ...engine.errors import Error
 from ...engine.runs import Run
 from ...engine.values import Json
-from ...storage import dues, inputs, journals, maps, runs
+from ...storage import dues, inputs, journals, maps, runs, tallies
 from ..commit import Commit
 from ..messages import Halt, ToRun
-from . import credit, dead_letters
+from . import credit, dead_letters, notices
 
 _MOST_WOKEN = 500
 
@@ -69,6 +69,9 @@ def end(
     run.output, run.error, run.ended_at = output, error, commit.now
     commit.move(run, status)
     commit.count("ended", run.flow, status)
+    commit.count(*tallies.hour(commit.now), run.flow, status)
+    if status == "failed":
+        notices.run_failed(commit, run)
     runs.release_key(commit.tx, run)
     if letter:
         dead_letters.keep(commit, run, letter)

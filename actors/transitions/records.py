@@ -2,15 +2,16 @@
 
 import time
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 from ...engine.alerts import QUIET_S, SEVERITIES
 from ...engine.runs import Message
 from ...engine.values import Json
-from ...storage import logs
+from ...storage import logs, tallies
 from ..actor import log
 from ..commit import Commit
+from . import telling
 
 T = TypeVar("T")
 
@@ -46,9 +47,11 @@ def alert(
 ) -> None:
     """A lasting condition is one alert with a count. `subject` tells two conditions of one kind and flow apart."""
     entry = {"at": commit.now, "kind": kind, "severity": SEVERITIES[kind], "flow": flow, "message": message}
-    if logs.ALERTS.append_or_count(commit.tx, f"{kind} {flow} {subject}", entry, quiet_s, times):
+    if raised := logs.ALERTS.append_or_count(commit.tx, f"{kind} {flow} {subject}", entry, quiet_s, times):
         commit.count("alerts", kind)
-        commit.after(log.warning, "alert %s: %s", kind, message)
+        commit.count(*tallies.day(commit.now), "alerts", kind)
+        commit.after(partial(log.warning, extra={"flow": flow}), "alert %s: %s", kind, message)
+        telling.of_alert(commit, raised)
 
 
 def end_alert(commit: Commit, kind: str, flow: str | None, subject: str = "") -> None:
@@ -60,12 +63,10 @@ def audit(commit: Commit, by: str, how: str, action: str, target: str | None = N
     logs.AUDIT.append(commit.tx, {"at": commit.now, "by": by, "how": how, "action": action, "target": target, **facts})
 
 
-def audited(
-    commit: Commit, entry: tuple[str, str, str, str | None], transition: Callable[..., T], *arguments: Any
-) -> T:
-    """Makes a change, and its entry in the audit log: who, how, the action and its target."""
+def audited(commit: Commit, entry: dict[str, Json], transition: Callable[..., T], *arguments: Any) -> T:
+    """Makes a change, and its entry in the audit log."""
     result = transition(commit, *arguments)
-    audit(commit, *entry)
+    audit(commit, **entry)
     return result
 
 

@@ -2,7 +2,7 @@
 
 from ...engine.runs import Run
 from ...engine.units import format_size
-from ...storage import endings, inputs, journals, letters, maps, readings
+from ...storage import endings, inputs, journals, letters, maps, readings, tallies
 from ...storage.layout import Table, prefix
 from ..commit import Commit
 from . import records
@@ -15,6 +15,7 @@ def sweep(commit: Commit) -> bool:
     """Gives whether there is more to do."""
     keep = commit.hub.catalog.settings.retention
     crowded = commit.tx.used_bytes() >= keep.max_size * NEARLY_FULL
+    tallies.prune(commit.tx, commit.now, _MOST_RUNS)
     seen = removed = 0
     while seen < _MOST_RUNS:
         oldest = [ending for shelf in endings.SHELVES if (ending := endings.oldest(commit.tx, shelf))]

@@ -10,7 +10,7 @@ from ...engine.values import unpack
 from ...storage import dues, guards, inputs, schedules
 from ...storage.checksums import Damaged
 from ...storage.schedules import Ticking
-from ..admission import digest
+from ...storage.seen import digest
 from ..catalog import Deployed
 from ..commit import Commit
 from . import intake, records

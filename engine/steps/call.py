@@ -4,6 +4,7 @@ import random
 from collections.abc import Awaitable, Callable
 from typing import Annotated
 
+from ..alerts import CAUSES_OF_NOT_STARTING
 from ..errors import StepError, TransientError
 from ..journal import ATTEMPT
 from ..model import DAY_S, Model, duration, whole_number
@@ -52,6 +53,9 @@ class Call(Step):
         try:
             return redact(await self._attempts(visit), concealed)
         except StepError as failure:
+            for cause in CAUSES_OF_NOT_STARTING:
+                if cause in failure.error.get("details", ()):
+                    visit.hit(cause)
             failure.error = _redacted(failure, concealed)
             raise
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from ...actors.hub import Hub
 from ...actors.transitions import mending, records
+from ...engine.values import Json
 from ...storage.store import Tx
 from ..access import Who
 from ..replies import committed
@@ -15,9 +16,13 @@ _PAGE = 200  # in one commit, so that input is never kept waiting long
 
 
 async def change(
-    hub: Hub, who: Who, action: str, target: str | None, transition: Callable[..., Any], *arguments: Any
+    hub: Hub, who: Who, action: str, target: str | None, transition: Callable[..., Any], *arguments: Any, **facts: Json
 ) -> Any:
-    return await committed(hub, records.audited, (*who, action, target), transition, *arguments)
+    return await committed(hub, records.audited, audit_entry(who, action, target) | facts, transition, *arguments)
+
+
+def audit_entry(who: Who, action: str, target: str | None) -> dict[str, Json]:
+    return {"by": who.member.id, "how": who.how, "action": action, "target": target}
 
 
 async def change_all(

@@ -15,6 +15,7 @@ from ...engine.model import M, Model, read_label, read_model
 from ...engine.values import Json
 from ...storage.logs import Entry
 from ..incoming import Incoming
+from ..privacy import Sight
 from ..replies import Reply
 from ..views import entry_view
 
@@ -31,6 +32,11 @@ async def _flow_name(name: str) -> str:
     return unicodedata.normalize("NFC", name)
 
 
+async def _sight(request: Request) -> Sight:
+    return Sight(request.app.state.host.hub, request.state.who.member)
+
+
+Sees = Annotated[Sight, Depends(_sight)]
 TheHost = Annotated[Host, Depends(_host)]
 FlowName = Annotated[str, Depends(_flow_name)]
 

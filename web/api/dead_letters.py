@@ -10,13 +10,13 @@ from ...engine.alerts import LETTER_REASONS
 from ...engine.errors import Refusal
 from ...engine.model import Model
 from ...storage import letters
-from ..access import Caller, Who, signed_in
+from ..access import Caller, Who
 from ..replies import Reply
 from ..views import letter_details, letter_view
 from .bulk import change, change_all, describe_filter
-from .common import Paging, TheHost, flows_named, known_flows, one_of, options, takes
+from .common import Paging, Sees, TheHost, flows_named, known_flows, one_of, options, takes
 
-router = APIRouter(prefix="/api/dead-letters", tags=["dead letters"], dependencies=[signed_in])
+router = APIRouter(prefix="/api/dead-letters", tags=["dead letters"])
 _WARNING = "work that had already happened may happen again"
 
 
@@ -27,11 +27,13 @@ class LetterFilter(Model):
 
 
 @router.get("")
-async def list_letters(host: TheHost, page: Paging, flow: str | None = None, reason: str | None = None) -> Reply:
+async def list_letters(
+    host: TheHost, page: Paging, sight: Sees, flow: str | None = None, reason: str | None = None
+) -> Reply:
     reasons = one_of(reason, LETTER_REASONS, "reason")
     with host.hub.store.reading() as tx:
         ids = letters.ids(tx, flows_named(host, flow), reasons, after=page.cursor, backwards=True)
-        return page.of(ids, lambda letter: letter_view(mending.known_letter(tx, letter)), str)
+        return page.of(ids, lambda letter: sight.run(letter_view(mending.known_letter(tx, letter))), str)
 
 
 @router.post("/replay", openapi_extra=takes(LetterFilter))
@@ -60,9 +62,9 @@ async def _mend_all(
 
 
 @router.get("/{letter}")
-async def get_letter(host: TheHost, letter: str) -> Reply:
+async def get_letter(host: TheHost, letter: str, sight: Sees) -> Reply:
     with host.hub.store.reading() as tx:
-        return Reply(letter_details(tx, mending.known_letter(tx, letter)))
+        return Reply(sight.run(letter_details(tx, mending.known_letter(tx, letter))))
 
 
 @router.delete("/{letter}")

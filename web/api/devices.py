@@ -14,7 +14,7 @@ from ...storage import outbox, readings
 from ...storage.layout import Table
 from ...storage.rows import distinct_firsts
 from ...storage.store import Tx
-from ..access import Credentials, caller_of, signed_in
+from ..access import unauthorized
 from ..device_door import check_device, collect_commands
 from ..incoming import Incoming
 from ..replies import Reply
@@ -38,7 +38,7 @@ def _device_view(tx: Tx, device: str) -> dict[str, Json]:
     }
 
 
-@router.get("", dependencies=[signed_in])
+@router.get("")
 def list_devices(host: TheHost, page: Paging) -> Reply:
     """Those with readings or commands, by name."""
     with host.hub.store.reading() as tx:
@@ -46,7 +46,7 @@ def list_devices(host: TheHost, page: Paging) -> Reply:
         return page.of((name for name, _ in groupby(names)), lambda device: _device_view(tx, device), str)
 
 
-@router.get("/{device}/readings", dependencies=[signed_in])
+@router.get("/{device}/readings")
 def list_readings(host: TheHost, device: str, page: Paging) -> Reply:
     try:
         before = bytes.fromhex(page.cursor) if page.cursor else None
@@ -57,18 +57,14 @@ def list_readings(host: TheHost, device: str, page: Paging) -> Reply:
 
 
 @router.get("/{device}/commands")
-async def list_commands(
-    host: TheHost, device: str, page: Paging, request: Request, given: Credentials, status: str = "pending"
-) -> Reply:
+async def list_commands(host: TheHost, device: str, page: Paging, request: Request, status: str = "pending") -> Reply:
     """Those still to be delivered, or with `status=all` the latest 1000. A device may ask with its own `auth`."""
-    try:
-        await caller_of(request, given)
-    except Refusal as not_a_member:
+    if request.state.who is None:
         incoming = Incoming(request.scope, request.receive)
         try:
             check_device(host, device, incoming, needs_secret=True)
         except Refusal:
-            raise not_a_member from None
+            raise unauthorized() from None
         return collect_commands(host, device, incoming)
     wanted = one_of(None if status == "all" else status, _STATUSES, "status")
     with host.hub.store.reading() as tx:

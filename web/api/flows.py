@@ -7,55 +7,57 @@ from starlette.concurrency import run_in_threadpool
 
 from ...actors.admission import Arrival, check_open, compose, offer
 from ...actors.broadcast import Broadcast
-from ...actors.transitions import guarding
+from ...actors.transitions import guarding, records
 from ...engine.document import MAX_FILE_BYTES
 from ...engine.errors import Refusal, suggest
 from ...engine.values import Json
 from ...storage import logs
-from ..access import Caller, signed_in
+from ..access import Caller
 from ..incoming import Incoming, counting_oversize
 from ..replies import Reply, committed, expect_answer
 from ..senders import delivery_id
 from ..views import flow_view
-from .common import FlowName, Paging, TheHost, body_value, known_flows, takes
+from .common import FlowName, Paging, Sees, TheHost, body_value, known_flows, takes
 
-router = APIRouter(prefix="/api", tags=["flows"], dependencies=[signed_in])
+router = APIRouter(prefix="/api", tags=["flows"])
 
 
 @router.get("/flows")
-async def list_flows(host: TheHost, page: Paging) -> Reply:
+async def list_flows(host: TheHost, page: Paging, sight: Sees) -> Reply:
     """By name."""
     flows = (deployed for name, deployed in host.hub.catalog.flows.items() if name > (page.cursor or ""))
     with host.hub.store.reading() as tx:
-        return page.of(flows, lambda deployed: flow_view(host.hub, tx, deployed), lambda deployed: deployed.flow.name)
+        return page.of(
+            flows, lambda deployed: sight.flow(flow_view(host.hub, tx, deployed)), lambda deployed: deployed.flow.name
+        )
 
 
 @router.get("/flows/{name}")
-async def get_flow(host: TheHost, name: FlowName) -> Reply:
+async def get_flow(host: TheHost, name: FlowName, sight: Sees) -> Reply:
     deployed = host.hub.catalog.get(name)
     with host.hub.store.reading() as tx:
-        return Reply(flow_view(host.hub, tx, deployed) | {"source": deployed.source})
+        return Reply(sight.flow(flow_view(host.hub, tx, deployed) | {"source": deployed.source}))
 
 
 @router.put("/flows/{name}", openapi_extra=takes(media_type="application/yaml"))
 async def put_flow(host: TheHost, name: FlowName, caller: Caller, request: Request, replace: bool = False) -> Reply:
     """`replace` ends the unfinished runs of older versions as dead letters."""
     body = await Incoming(request.scope, request.receive).raw(MAX_FILE_BYTES)
-    changed = await run_in_threadpool(host.deployer.deploy_flow, name, body, *caller, replace)
+    changed = await run_in_threadpool(host.deployer.deploy_flow, name, body, *caller.signature, replace)
     with host.hub.store.reading() as tx:
         return Reply(flow_view(host.hub, tx, host.hub.catalog.known[name]) | {"changed": changed, "problems": []})
 
 
 @router.delete("/flows/{name}")
 async def delete_flow(host: TheHost, name: FlowName, caller: Caller) -> Reply:
-    await run_in_threadpool(host.deployer.remove_flow, name, *caller)
+    await run_in_threadpool(host.deployer.remove_flow, name, *caller.signature)
     return Reply({"removed": name})
 
 
 @router.post("/deploy")
 async def deploy_folder(host: TheHost, caller: Caller, replace: bool = False) -> Reply:
     """Deploys the workspace folder and its settings again."""
-    return Reply(await run_in_threadpool(host.deployer.deploy_folder, *caller, replace))
+    return Reply(await run_in_threadpool(host.deployer.deploy_folder, *caller.signature, replace))
 
 
 @router.post("/flows/{name}/runs", status_code=202, openapi_extra=takes())
@@ -65,8 +67,10 @@ async def start_run(host: TheHost, name: FlowName, caller: Caller, request: Requ
     with counting_oversize(host.hub, [deployed]):
         given = await body_value(request, deployed.limits.message_size)
     accepted, answer = expect_answer()
-    offer(host.hub, deployed, _arrival(request, "manual", given, by=caller.member), answer)
-    return Reply({"run": await accepted}, 202)
+    offer(host.hub, deployed, _arrival(request, "manual", given, by=caller.member.id), answer)
+    run = await accepted
+    host.hub.submit(records.audit, *caller.signature, "trigger", name)
+    return Reply({"run": run}, 202)
 
 
 def _arrival(request: Request, kind: str, given: Json, **context: str) -> Arrival:
@@ -75,7 +79,7 @@ def _arrival(request: Request, kind: str, given: Json, **context: str) -> Arriva
 
 
 @router.post("/events/{name}", status_code=202, openapi_extra=takes())
-async def send_event(host: TheHost, name: FlowName, request: Request) -> Reply:
+async def send_event(host: TheHost, name: FlowName, caller: Caller, request: Request) -> Reply:
     """Starts each flow that listens for the event. The body is their input."""
     hub = host.hub
     if not (listeners := hub.catalog.listeners.get(name)):
@@ -85,22 +89,26 @@ async def send_event(host: TheHost, name: FlowName, request: Request) -> Reply:
     check_open(hub)
     accepted, answer = expect_answer()
     Broadcast(hub, [compose(hub, flow, _arrival(request, "event", given, name=name)) for flow in listeners], answer)
-    return Reply({"runs": await accepted}, 202)
+    started = await accepted
+    hub.submit(records.audit, *caller.signature, "event", name)
+    return Reply({"runs": started}, 202)
 
 
 @router.post("/flows/{name}/pause")
-async def pause_flow(host: TheHost, name: FlowName, caller: Caller) -> Reply:
-    await committed(host.hub, guarding.pause, name, *caller)
-    return await get_flow(host, name)
+async def pause_flow(host: TheHost, name: FlowName, caller: Caller, sight: Sees) -> Reply:
+    await committed(host.hub, guarding.pause, name, *caller.signature)
+    return await get_flow(host, name, sight)
 
 
 @router.post("/flows/{name}/resume")
-async def resume_flow(host: TheHost, name: FlowName, caller: Caller) -> Reply:
-    await committed(host.hub, guarding.resume, name, *caller)
-    return await get_flow(host, name)
+async def resume_flow(host: TheHost, name: FlowName, caller: Caller, sight: Sees) -> Reply:
+    await committed(host.hub, guarding.resume, name, *caller.signature)
+    return await get_flow(host, name, sight)
 
 
 @router.get("/flows/{name}/events")
-async def list_events(host: TheHost, name: FlowName, page: Paging) -> Reply:
+async def list_events(host: TheHost, name: FlowName, page: Paging, sight: Sees) -> Reply:
     with host.hub.store.reading() as tx:
-        return page.of_entries(logs.events(known_flows(host, name)[0]).newest(tx, page.number()))
+        return page.of_entries(
+            sight.event(name, event) for event in logs.events(known_flows(host, name)[0]).newest(tx, page.number())
+        )

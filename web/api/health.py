@@ -3,15 +3,17 @@
 from collections import Counter
 from dataclasses import asdict
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Request
 
 from ... import __version__
 from ...actors.admission import check_open
 from ...engine.errors import Refusal
+from ...engine.members import May
 from ...engine.runs import STATUSES
 from ...engine.units import format_time
 from ...storage import counts, guards
-from ..access import open_on_loopback, signed_in
+from ...storage.layout import Table
+from ..access import Caller
 from ..replies import Reply
 from .common import TheHost
 from .stop import stop_view
@@ -19,12 +21,17 @@ from .stop import stop_view
 router = APIRouter(tags=["host"])
 
 
-@router.get("/healthz", dependencies=[open_on_loopback])
+@router.get("/healthz")
 async def alive() -> Reply:
     return Reply({"status": "ok"})
 
 
-@router.get("/readyz", dependencies=[open_on_loopback])
+@router.get("/api/openapi.json", include_in_schema=False)
+def describe(request: Request) -> Reply:
+    return Reply(request.app.openapi())
+
+
+@router.get("/readyz")
 async def ready(host: TheHost) -> Reply:
     """200 while the host takes input."""
     check_open(host.hub)
@@ -33,16 +40,20 @@ async def ready(host: TheHost) -> Reply:
     return Reply({"status": "ready"})
 
 
-@router.get("/api/status", dependencies=[signed_in])
-async def status(host: TheHost) -> Reply:
+@router.get("/api/status")
+async def status(host: TheHost, caller: Caller) -> Reply:
     hub = host.hub
     runs = Counter(dict.fromkeys(STATUSES, 0))
     with hub.store.reading() as tx:
         for (_flow, run_status), number in counts.under(tx, "runs").items():
             runs[run_status] += number
+        outcomes = {" ".join(name): number for name, number in counts.under(tx, "deliveries").items()}
+        outcomes["waiting"] = tx.size(Table.DELIVERIES)
         store_bytes = tx.used_bytes()
         paused = [flow for flow in hub.catalog.flows if guards.get_pause(tx, flow)]
         dead_letters = sum(counts.under(tx, "letters").values())
+    # A problem may quote a sealed flow, or the settings.
+    quiet = {} if caller.member.may(May.MANAGE) else {"message": "this does not validate"}
     workers = [
         {"pid": worker.pid, "kind": "solo" if worker.solo else "shared", "runs": len(worker.leases)}
         for worker in list(hub.workers)
@@ -57,10 +68,11 @@ async def status(host: TheHost) -> Reply:
             "paused": paused,
             "stop": stop_view(hub),
             "mqtt": hub.mqtt_status,
+            "deliveries": outcomes,
             "runs": runs,
             "dead_letters": dead_letters,
             "workers": workers,
             "store_bytes": store_bytes,
-            "problems": [asdict(problem) for problem in host.deployer.problems],
+            "problems": [asdict(problem) | quiet for problem in host.deployer.problems],
         }
     )

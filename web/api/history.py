@@ -7,18 +7,21 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 
-from ...actors.transitions import credit, records
+from ...actors.transitions import credit, notices, records, telling
 from ...actors.transitions.records import month_of
+from ...engine.alert_rule import AlertRule
 from ...engine.alerts import SEVERITIES
 from ...engine.errors import Refusal
 from ...engine.model import Model, whole_number
 from ...engine.values import dump_json
 from ...storage import counts, logs
-from ..access import Caller, signed_in
+from ..access import Caller
 from ..replies import Reply
-from .common import Paging, TheHost, one_of, options, takes
+from ..report import report
+from .bulk import audit_entry, change
+from .common import Paging, Sees, TheHost, one_of, options, takes
 
-router = APIRouter(prefix="/api", tags=["history"], dependencies=[signed_in])
+router = APIRouter(prefix="/api", tags=["history"])
 
 
 @router.get("/alerts")
@@ -31,10 +34,29 @@ def list_alerts(host: TheHost, page: Paging, flow: str | None = None, kind: str 
         )
 
 
-@router.get("/audit")
-async def list_audit(host: TheHost, page: Paging) -> Reply:
+@router.get("/alert-rule")
+async def get_alert_rule(host: TheHost) -> Reply:
     with host.hub.store.reading() as tx:
-        return page.of_entries(logs.AUDIT.newest(tx, page.number()))
+        return Reply(telling.alert_rule(tx).model_dump())
+
+
+@router.put("/alert-rule", openapi_extra=takes(AlertRule))
+async def put_alert_rule(host: TheHost, caller: Caller, request: Request) -> Reply:
+    """Replaces the rule: a field that is left out takes its default."""
+    await change(host.hub, caller, "alert_rule", None, notices.save_rule, await options(request, AlertRule))
+    return await get_alert_rule(host)
+
+
+@router.get("/report")
+def get_report(host: TheHost, sight: Sees) -> Reply:
+    with host.hub.store.reading() as tx:
+        return Reply(report(host.hub, tx, sight, time.time()))
+
+
+@router.get("/audit")
+async def list_audit(host: TheHost, page: Paging, sight: Sees) -> Reply:
+    with host.hub.store.reading() as tx:
+        return page.of_entries(map(sight.audit, logs.AUDIT.newest(tx, page.number())))
 
 
 @router.get("/usage")
@@ -74,7 +96,7 @@ async def put_credit(host: TheHost, caller: Caller, request: Request) -> Reply:
     wanted = await options(request, CreditChange)
     if len(wanted.model_fields_set) != 1 or (wanted.add is None and "add" in wanted.model_fields_set):
         raise Refusal(400, "bad_request", 'send {"balance": N or null}, or {"add": N}')
-    entry = (*caller, "credit", f"+{wanted.add}" if wanted.add else dump_json(wanted.balance))
+    entry = audit_entry(caller, "credit", f"+{wanted.add}" if wanted.add else dump_json(wanted.balance))
     await asyncio.wrap_future(
         host.hub.request(records.audited, entry, credit.set_balance, wanted.balance, wanted.add or 0, alone=True)
     )

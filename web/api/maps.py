@@ -4,12 +4,12 @@ from fastapi import APIRouter, Request
 
 from ...actors.transitions import maps as transitions
 from ...storage import maps
-from ..access import Caller, signed_in
+from ..access import Caller
 from ..replies import Reply
 from .bulk import change, change_all
 from .common import Paging, TheHost, body_value, label, takes
 
-router = APIRouter(prefix="/api/maps", tags=["maps"], dependencies=[signed_in])
+router = APIRouter(prefix="/api/maps", tags=["maps"])
 
 
 @router.get("")
@@ -40,14 +40,14 @@ async def put_entry(host: TheHost, name: str, key: str, caller: Caller, request:
     hub, name, key = host.hub, label(name), label(key)
     value = await body_value(request, hub.catalog.settings.limits.message_size)
     value = value["value"] if isinstance(value, dict) and list(value) == ["value"] else value
-    blocked = await change(hub, caller, "map", f"{name}/{key}", transitions.save, name, key, value)
+    blocked = await change(hub, caller, "map", name, transitions.save, name, key, value, key=key)
     retried = 0
     if retry:
         retried, _ = await change_all(
             hub,
             caller,
             "retry",
-            f"{name}/{key}",
+            f"map={name}",
             lambda tx, after: maps.blocked(tx, name, key, after),
             transitions.retry_blocked,
         )
@@ -56,5 +56,5 @@ async def put_entry(host: TheHost, name: str, key: str, caller: Caller, request:
 
 @router.delete("/{name}/{key:path}")
 async def delete_entry(host: TheHost, name: str, key: str, caller: Caller) -> Reply:
-    await change(host.hub, caller, "unmap", f"{name}/{key}", transitions.delete, label(name), label(key))
+    await change(host.hub, caller, "unmap", name, transitions.delete, label(name), label(key), key=key)
     return Reply({"map": name, "key": key})

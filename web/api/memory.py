@@ -5,15 +5,16 @@ import time
 from fastapi import APIRouter
 
 from ...actors.transitions.memory import purge
+from ...engine.errors import Refusal
 from ...engine.values import Json
 from ...storage import memory
-from ..access import Caller, signed_in
+from ..access import Caller
 from ..replies import Reply, committed
 from ..views import when
 from .bulk import change
-from .common import FlowName, Paging, TheHost, known_flows, label
+from .common import FlowName, Paging, Sees, TheHost, known_flows, label
 
-router = APIRouter(prefix="/api/flows/{name}/memory", tags=["flows"], dependencies=[signed_in])
+router = APIRouter(prefix="/api/flows/{name}/memory", tags=["flows"])
 
 
 def _view(entry: tuple[str, memory.Remembered]) -> dict[str, Json]:
@@ -21,8 +22,10 @@ def _view(entry: tuple[str, memory.Remembered]) -> dict[str, Json]:
 
 
 @router.get("")
-def list_memory(host: TheHost, name: FlowName, page: Paging) -> Reply:
+def list_memory(host: TheHost, name: FlowName, page: Paging, sight: Sees) -> Reply:
     """By key. A removed flow keeps its memory until it is purged."""
+    if not sight.of_data(name):
+        raise Refusal(403, "forbidden", "only those who may manage can see a sealed flow's memory")
     now = time.time()
     with host.hub.store.reading() as tx:
         entries = memory.entries(tx, known_flows(host, name)[0], page.cursor)

@@ -5,17 +5,18 @@ from pydantic import Field
 
 from ...actors.admission import check_open
 from ...actors.transitions import mending, signals
+from ...engine.errors import Refusal
 from ...engine.model import Model
 from ...engine.runs import STATUSES
 from ...storage import runs
-from ..access import Caller, signed_in
+from ..access import Caller
 from ..incoming import counting_oversize
 from ..replies import Reply, committed
 from ..views import run_details, run_view, stored_run
 from .bulk import change, change_all, describe_filter
-from .common import Paging, TheHost, body_value, flows_named, known_flows, label, one_of, options, takes
+from .common import Paging, Sees, TheHost, body_value, flows_named, known_flows, label, one_of, options, takes
 
-router = APIRouter(prefix="/api/runs", tags=["runs"], dependencies=[signed_in])
+router = APIRouter(prefix="/api/runs", tags=["runs"])
 
 
 class RetryOptions(Model):
@@ -30,14 +31,16 @@ class RetryFilter(Model):
 
 
 @router.get("")
-async def list_runs(host: TheHost, page: Paging, flow: str | None = None, status: str | None = None) -> Reply:
+async def list_runs(
+    host: TheHost, page: Paging, sight: Sees, flow: str | None = None, status: str | None = None
+) -> Reply:
     statuses = one_of(status, STATUSES, "status")
     with host.hub.store.reading() as tx:
         if flow or status:
             ids = runs.ids(tx, flows_named(host, flow), statuses, after=page.cursor, backwards=True)
         else:
             ids = runs.newest_ids(tx, page.cursor)
-        return page.of(ids, lambda run: run_view(stored_run(tx, run)), str)
+        return page.of(ids, lambda run: sight.run(run_view(stored_run(tx, run))), str)
 
 
 @router.post("/retry", openapi_extra=takes(RetryFilter))
@@ -58,15 +61,18 @@ async def retry_runs(host: TheHost, caller: Caller, request: Request) -> Reply:
 
 
 @router.get("/{run}")
-def get_run(host: TheHost, run: str) -> Reply:
+def get_run(host: TheHost, run: str, sight: Sees) -> Reply:
     with host.hub.store.reading() as tx:
-        return Reply(run_details(tx, host.hub.catalog, stored_run(tx, run)))
+        return Reply(sight.run(run_details(tx, host.hub.catalog, stored_run(tx, run))))
 
 
 @router.post("/{run}/retry", openapi_extra=takes(RetryOptions))
-async def retry_run(host: TheHost, run: str, caller: Caller, request: Request) -> Reply:
+async def retry_run(host: TheHost, run: str, caller: Caller, sight: Sees, request: Request) -> Reply:
     """`again` lists the finished steps that `from` makes happen again."""
     wanted = await options(request, RetryOptions)
+    with host.hub.store.reading() as tx:
+        if wanted.from_step and not sight.of_definition(stored_run(tx, run).flow):
+            raise Refusal(403, "forbidden", "only those who may manage can name the steps of a sealed flow")
     if wanted.dry_run:
         again = await committed(host.hub, mending.retry, run, wanted.from_step, True)
     else:
@@ -75,10 +81,10 @@ async def retry_run(host: TheHost, run: str, caller: Caller, request: Request) -
 
 
 @router.post("/{run}/cancel")
-async def cancel_run(host: TheHost, run: str, caller: Caller) -> Reply:
-    await change(host.hub, caller, "cancel", run, mending.cancel, run, caller.member)
+async def cancel_run(host: TheHost, run: str, caller: Caller, sight: Sees) -> Reply:
+    await change(host.hub, caller, "cancel", run, mending.cancel, run, caller.member.id)
     with host.hub.store.reading() as tx:
-        return Reply(run_view(stored_run(tx, run)))
+        return Reply(sight.run(run_view(stored_run(tx, run))))
 
 
 @router.post("/{run}/signals/{name}", status_code=202, openapi_extra=takes())

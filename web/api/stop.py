@@ -10,13 +10,13 @@ from ...engine.errors import Refusal
 from ...engine.model import Model
 from ...engine.values import Json
 from ...storage import guards
-from ..access import Caller, signed_in
+from ..access import Caller
 from ..replies import Reply
 from ..views import when
 from .bulk import change_all
 from .common import TheHost, options, takes
 
-router = APIRouter(prefix="/api/stop", tags=["emergency stop"], dependencies=[signed_in])
+router = APIRouter(prefix="/api/stop", tags=["emergency stop"])
 _RECORDING_PATIENCE_S = 3  # the stop holds even if a full disk keeps it out of the store
 
 
@@ -42,7 +42,7 @@ async def get_stop(host: TheHost) -> Reply:
 async def stop(host: TheHost, caller: Caller, request: Request) -> Reply:
     if (await options(request, Confirmation)).confirm != "STOP":
         raise Refusal(400, "confirmation_needed", 'to stop every flow, send {"confirm": "STOP"}')
-    await asyncio.wait([asyncio.wrap_future(host.emergency.stop(*caller))], timeout=_RECORDING_PATIENCE_S)
+    await asyncio.wait([asyncio.wrap_future(host.emergency.stop(*caller.signature))], timeout=_RECORDING_PATIENCE_S)
     return Reply(stop_view(host.hub))
 
 
@@ -50,7 +50,7 @@ async def stop(host: TheHost, caller: Caller, request: Request) -> Reply:
 async def lift(host: TheHost, caller: Caller, retry: bool = False) -> Reply:
     """`runs` are those that the stop ended; `retry` continues them."""
     resumed = stop_view(host.hub)["flows"]
-    ended = await asyncio.wrap_future(host.emergency.lift(*caller))
+    ended = await asyncio.wrap_future(host.emergency.lift(*caller.signature))
     retried = 0
     if retry:
         retried, _ = await change_all(

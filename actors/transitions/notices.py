@@ -1,0 +1,98 @@
+"""What follows a failed run, and the `notify` step."""
+
+from ...engine.alert_rule import AlertRule, ErrorMinutes, told_of_failure
+from ...engine.errors import Refusal, StepError, suggest, veiled
+from ...engine.runs import Run
+from ...engine.values import Json
+from ...storage import seen, tallies
+from ...storage.dues import Due
+from ...storage.layout import Table, key
+from ..actor import log
+from ..catalog import Deployed
+from ..commit import Commit
+from . import records, telling
+from .effect import Effect
+
+_EMAIL_EVERY_S = 3600
+_ERROR_CHARACTERS = 200
+
+
+def run_failed(commit: Commit, run: Run) -> None:
+    assert run.error
+    code, step = run.error["code"], run.error["step"] or ""
+    commit.count(*tallies.day(commit.now), "errors", run.flow, code, step[:200])
+    commit.tx.put(Table.MARKS, key("example", run.flow, code, step[:200]), run.id.encode())
+    commit.after(_log_failure, run.flow, run.id, code)
+    _notice(commit, commit.hub.catalog.known[run.flow], run)
+    _watch_error_rate(commit, run.flow)
+
+
+def _log_failure(flow: str, run: str, code: str) -> None:
+    log.warning("a run failed with %s", code, extra={"flow": flow, "run": run})
+
+
+def _notice(commit: Commit, deployed: Deployed, run: Run) -> None:
+    assert run.error
+    flow = deployed.flow
+    members = told_of_failure(deployed.creator, commit.hub.catalog.settings.roster)
+    url = telling.link(commit, "runs", run.id)
+    for member in members if flow.on_failure in ("inbox_and_email", "inbox") else ():
+        error = run.error if member.sees_data(sealed=flow.sealed) else veiled(run.error)
+        text = f"{flow.name} failed: {error['message'][:_ERROR_CHARACTERS]}"
+        telling.to_inbox(commit, member, "failure", flow.name, text, url)
+    if flow.on_failure in ("inbox_and_email", "email") and commit.hub.catalog.settings.smtp:
+        hour = key("failure_email", flow.name)
+        if abs(commit.now - commit.tx.load(Table.MARKS, hour, 0)) >= _EMAIL_EVERY_S:
+            commit.tx.save(Table.MARKS, hour, commit.now)
+            text = f"A run of {flow.name} has failed:\n\n{url}\n\nNo other email about this flow is sent for an hour."
+            telling.by_email(commit, members, "failure", f"Fuseway: {flow.name} failed", text)
+
+
+def _watch_error_rate(commit: Commit, flow: str) -> None:
+    rule, mark = telling.alert_rule(commit.tx), key("errors", flow)
+    minutes = ErrorMinutes(*commit.tx.load(Table.MARKS, mark, ())).counting(commit.now, rule)
+    commit.tx.save(Table.MARKS, mark, minutes)
+    if rule.covers("many_errors", flow) and minutes.are_many(rule):
+        span = f"for {rule.minutes_in_a_row} minutes in a row" if rule.minutes_in_a_row > 1 else "just now"
+        records.alert(
+            commit, "many_errors", flow, f"{flow} has had {rule.errors_per_minute} or more failures a minute {span}"
+        )
+
+
+def save_rule(commit: Commit, rule: AlertRule) -> None:
+    roster = commit.hub.catalog.settings.roster
+    for recipient in rule.recipients:
+        if recipient not in roster:
+            raise Refusal(
+                400, "bad_request", f"recipients: there is no member '{recipient}'{suggest(recipient, roster)}"
+            )
+    commit.tx.save(Table.META, b"alert_rule", rule.model_dump())
+
+
+def notify(effect: Effect, *, to: list[str] | None, text: str) -> Json:
+    """With no `to`, tells those who would hear of a failure."""
+    commit, run = effect.commit, effect.run
+    roster = commit.hub.catalog.settings.roster
+    if unknown := next((member for member in to or () if member not in roster), None):
+        raise StepError("invalid_value", f"there is no member '{unknown}'{suggest(unknown, roster)}")
+    deployed = commit.hub.catalog.known[run.flow]
+    members = told_of_failure(deployed.creator, roster) if to is None else [roster[member] for member in to]
+    told = [member for member in members if _is_news(commit, member.id, text, effect.limits.notification_window)]
+    url = telling.link(commit, "runs", run.id)
+    for member in told:
+        telling.to_inbox(commit, member, "notify", run.flow, text, url)
+    telling.by_email(commit, told, "notify", f"Fuseway: a message from {run.flow}", f"{text}\n\n{url}")
+    if skipped := [member.id for member in members if member not in told]:
+        records.hit(commit, run.flow, "notification_window", effect.step, len(skipped))
+        message = f"{run.flow} sent a member the same notification again, so it was skipped (notification_window)"
+        records.alert(commit, "effect_throttled", run.flow, message, subject="notify")
+    return {"output": {"sent": [member.id for member in told], "skipped": skipped}}
+
+
+def _is_news(commit: Commit, member: str, text: str, window_s: float) -> bool:
+    identity = seen.digest(f"{member} {text}".encode())
+    if seen.get(commit.tx, "", identity, commit.now):  # under no flow's name: the window is the person's
+        return False
+    seen.put(commit.tx, "", identity, seen.Seen("", commit.now + window_s))
+    commit.set_due(Due(commit.now + window_s, "forget", ("", identity)))
+    return True

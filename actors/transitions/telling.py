@@ -1,0 +1,55 @@
+"""Tells members: an entry in each one's inbox, and emails and chat messages through the outbox."""
+
+from collections.abc import Iterable
+from urllib.parse import quote
+
+from ...engine.alert_rule import AlertRule
+from ...engine.members import Member
+from ...storage import deliveries, logs
+from ...storage.layout import Table
+from ...storage.store import Tx
+from ..commit import Commit
+
+MOST_DELIVERIES = 100_000
+
+
+def alert_rule(tx: Tx) -> AlertRule:
+    return AlertRule.model_construct(**tx.load(Table.META, b"alert_rule", {}))
+
+
+def link(commit: Commit, *path: str) -> str:
+    base = commit.hub.catalog.settings.public_url or commit.hub.url
+    return "/".join((base.rstrip("/"), *(quote(part, safe="") for part in path)))
+
+
+def to_inbox(commit: Commit, member: Member, purpose: str, flow: str | None, text: str, url: str) -> None:
+    entry = {"at": commit.now, "to": member.id, "kind": purpose, "flow": flow, "text": text, "link": url}
+    logs.inbox(member.id).append(commit.tx, entry)
+
+
+def by_email(commit: Commit, members: Iterable[Member], purpose: str, subject: str, text: str) -> None:
+    addresses = list(dict.fromkeys(member.email for member in members if member.email))
+    if addresses and commit.hub.catalog.settings.smtp:
+        _send(commit, "email", purpose, addresses, subject, text)
+
+
+def _send(commit: Commit, channel: str, purpose: str, to: list[str], subject: str, text: str) -> None:
+    if purpose == "notify" and commit.tx.size(Table.DELIVERIES) >= MOST_DELIVERIES:
+        return commit.count("deliveries", channel, "failed")
+    deliveries.put(
+        commit.tx, deliveries.Delivery(commit.hub.run_ids.new(commit.now), channel, purpose, to, subject, text)
+    )
+    return commit.after(commit.hub.notifier.ring)
+
+
+def of_alert(commit: Commit, alert: logs.Entry) -> None:
+    settings, rule = commit.hub.catalog.settings, alert_rule(commit.tx)
+    kind, flow, message = alert["kind"], alert["flow"], alert["message"]
+    audience = rule.audience(kind, flow, settings.roster)
+    url = link(commit, "flows", flow) if flow else link(commit, "alerts")
+    for member in audience:
+        to_inbox(commit, member, "alert", flow, message, url)
+    subject = f"Fuseway {alert['severity']}: {kind}" + (f" in {flow}" if flow else "")
+    by_email(commit, audience, "alert", subject, f"{message}\n\n{url}")
+    if settings.chat and (kind == "root_not_paused" or rule.covers(kind, flow)):
+        _send(commit, "chat", "alert", [], subject, f"{message}\n{url}")

@@ -1,0 +1,35 @@
+"""Members' tokens. Only a hash of each is kept."""
+
+import hashlib
+from typing import NamedTuple
+
+from ..engine.values import unpack
+from .layout import Table
+from .store import Tx
+
+
+class Token(NamedTuple):
+    id: str
+    member: str
+    by: str
+
+
+def digest(token: str) -> bytes:
+    return hashlib.sha256(token.encode(errors="replace")).digest()
+
+
+def put(tx: Tx, hashed: bytes, token: Token) -> None:
+    tx.save(Table.TOKENS, hashed, token)
+
+
+def get(tx: Tx, hashed: bytes) -> Token | None:
+    row = tx.load(Table.TOKENS, hashed)
+    return row and Token(*row)
+
+
+def every(tx: Tx) -> dict[bytes, Token]:
+    return {hashed: Token(*unpack(row)) for hashed, row in tx.scan(Table.TOKENS)}
+
+
+def delete(tx: Tx, hashed: bytes) -> None:
+    tx.delete(Table.TOKENS, hashed)

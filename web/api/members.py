@@ -1,0 +1,82 @@
+"""Members, their tokens, and their inboxes."""
+
+import secrets
+import time
+
+from fastapi import APIRouter, Request
+
+from ...actors.commit import Commit
+from ...actors.run_ids import time_of
+from ...engine.errors import Refusal, suggest
+from ...engine.members import ROLES, MemberId
+from ...engine.model import Model
+from ...engine.values import Json
+from ...storage import logs, tokens
+from ..access import Caller
+from ..replies import Reply
+from ..views import when
+from .bulk import change
+from .common import Paging, Sees, TheHost, options, takes
+
+router = APIRouter(prefix="/api", tags=["members"])
+
+
+class NewToken(Model):
+    member: MemberId
+
+
+def _token_view(token: tokens.Token) -> dict[str, Json]:
+    return token._asdict() | {"at": when(time_of(token.id))}
+
+
+@router.get("/me")
+async def me(caller: Caller) -> Reply:
+    return Reply(dict(caller.member) | {"may": sorted(may.name.lower() for may in ROLES[caller.member.role])})
+
+
+@router.get("/members")
+async def list_members(host: TheHost) -> Reply:
+    return Reply({"items": [dict(member) for member in host.hub.catalog.settings.roster.values()], "next": None})
+
+
+@router.get("/inbox")
+async def inbox(host: TheHost, caller: Caller, page: Paging, sight: Sees) -> Reply:
+    """The caller's own entries."""
+    with host.hub.store.reading() as tx:
+        return page.of_entries(map(sight.inbox, logs.inbox(caller.member.id).newest(tx, page.number())))
+
+
+@router.get("/tokens")
+async def list_tokens(host: TheHost, page: Paging) -> Reply:
+    with host.hub.store.reading() as tx:
+        newest = sorted(tokens.every(tx).values(), reverse=True)
+    return page.of((token for token in newest if token.id < (page.cursor or "g")), _token_view, lambda token: token.id)
+
+
+@router.post("/tokens", status_code=201, openapi_extra=takes(NewToken))
+async def create_token(host: TheHost, caller: Caller, request: Request) -> Reply:
+    """The token is shown this once."""
+    member, roster = (await options(request, NewToken)).member, host.hub.catalog.settings.roster
+    if member not in roster:
+        raise Refusal(404, "not_found", f"there is no member '{member}'{suggest(member, roster)}")
+    secret = f"fw_{secrets.token_urlsafe(32)}"
+    token = tokens.Token(host.hub.run_ids.new(time.time()), member, caller.member.id)
+    await change(
+        host.hub, caller, "create_token", member, lambda commit: tokens.put(commit.tx, tokens.digest(secret), token)
+    )
+    return Reply(_token_view(token) | {"token": secret}, 201)
+
+
+@router.delete("/tokens/{token}")
+async def revoke_token(host: TheHost, token: str, caller: Caller) -> Reply:
+    """Takes a token's id, or a member's id for all of theirs."""
+    return Reply({"revoked": await change(host.hub, caller, "revoke_token", token[:60], _revoke, token)})
+
+
+def _revoke(commit: Commit, named: str) -> int:
+    found = [hashed for hashed, token in tokens.every(commit.tx).items() if named in (token.id, token.member)]
+    if not found:
+        raise Refusal(404, "not_found", "no token has that id or member")
+    for hashed in found:
+        tokens.delete(commit.tx, hashed)
+    return len(found)

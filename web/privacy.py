@@ -1,0 +1,61 @@
+"""Takes out of a view what its reader may not see."""
+
+from ..actors.hub import Hub
+from ..engine.errors import veiled
+from ..engine.members import May, Member
+from ..engine.values import Json
+
+View = dict[str, Json]
+_DATA = ("input", "output", "trigger", "branch")
+_EVENTS_WITHOUT_DATA = {"deployed", "paused", "resumed", "circuit_open", "circuit_closed", "messages_dropped"}
+
+
+class Sight:
+    def __init__(self, hub: Hub, member: Member) -> None:
+        self._catalog, self._member = hub.catalog, member
+
+    def _sealed(self, flow: str) -> bool:
+        return flow in self._catalog.known and self._catalog.known[flow].flow.sealed
+
+    def of_data(self, flow: str) -> bool:
+        return self._member.sees_data(sealed=self._sealed(flow))
+
+    def of_definition(self, flow: str) -> bool:
+        return self._member.may(May.MANAGE) or not self._sealed(flow)
+
+    def run(self, view: View) -> View:
+        """For a run or a dead letter."""
+        if self.of_data(view["flow"]):
+            return view
+        view = _without_data(view) | {"hidden": True}
+        if "steps" in view:
+            view["steps"] = list(map(_without_data, view["steps"])) if self.of_definition(view["flow"]) else []
+        return view
+
+    def flow(self, view: View) -> View:
+        if not self.of_definition(view["name"]) and "source" in view:
+            view = view | {"source": None}
+        if not self.of_data(view["name"]):
+            view = view | {"statuses": [status | {"status": None} for status in view["statuses"]]}
+        return view
+
+    def event(self, flow: str, view: View) -> View:
+        if self.of_data(flow):
+            return view
+        plain = {name: view[name] for name in ("id", "at", "last_at", "count", "kind", "step") if name in view}
+        return plain | {
+            "message": view["message"] if view["kind"] in _EVENTS_WITHOUT_DATA else view["kind"].replace("_", " ")
+        }
+
+    def audit(self, view: View) -> View:
+        """A map's keys come from runs' data."""
+        return view if self._member.may(May.DEBUG) else {name: fact for name, fact in view.items() if name != "key"}
+
+    def inbox(self, view: View) -> View:
+        """Its reader's role may have changed since it was written."""
+        hidden = view["kind"] == "failure" and not self.of_data(view["flow"])
+        return view | {"text": f"{view['flow']} failed"} if hidden else view
+
+
+def _without_data(view: View) -> View:
+    return view | {name: None for name in _DATA if name in view} | {"error": view["error"] and veiled(view["error"])}
