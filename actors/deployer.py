@@ -68,7 +68,7 @@ class Deployer:
     def _commit(self, change: Deploy) -> dict[str, int]:
         versions: dict[str, int] = self._hub.request(deploy, change, alone=True).result()
         for name, version in versions.items():
-            log.info("deployed %s, version %d", name, version)
+            log.info("deployed %s, version %d", name, version, extra={"flow": name})
         for name in change.removals:
-            log.info("removed %s", name)
+            log.info("removed %s", name, extra={"flow": name})
         return versions

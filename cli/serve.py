@@ -20,12 +20,14 @@ log = logging.getLogger("fuseway")
 _SWITCH_INTERVAL_S = 0.0005
 
 
-def serve(folder: Path, data: Path, listen: str, workers: int | None, stopped: bool = False) -> int:
+def serve(
+    folder: Path, data: Path, listen: str, workers: int | None, stopped: bool = False, json_log: bool = False
+) -> int:
     # First, and so for every thread: a signal that comes during the start waits until it can be obeyed.
     signal.pthread_sigmask(signal.SIG_BLOCK, HOST_SIGNALS)
     if not folder.is_dir():
         raise Refusal(400, "no_workspace", f"{folder} is not a folder")
-    start_logging()
+    start_logging(as_json=json_log)
     sys.setswitchinterval(_SWITCH_INTERVAL_S)
     return _serve(folder, data, listen, workers or max(1, min((os.cpu_count() or 2) - 1, 4)), stopped)
 

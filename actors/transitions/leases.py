@@ -1,5 +1,6 @@
 """A run is leased to a worker, reports from it, and is taken back."""
 
+from functools import partial
 from typing import Any
 
 from ...engine.alerts import CAUSES_OF_NOT_STARTING
@@ -8,6 +9,7 @@ from ...engine.values import pack, unpack
 from ...storage import flows, inputs, journals, runs
 from ...storage.checksums import Damaged
 from ...storage.layout import Table
+from ..actor import log
 from ..commit import Commit
 from ..messages import Halt, Lease
 from . import credit, guarding, records
@@ -111,6 +113,7 @@ def _conclude(commit: Commit, run: Run, status: str, output: Any, error: Any, wa
     elif status == "waiting":
         park(commit, run, wake_at)
     elif status == "engine_error":
+        commit.after(partial(log.error, extra={"flow": run.flow, "run": run.id}), "engine error: %s", error["details"])
         _engine_error(commit, run, error["message"])
     else:
         exhausted = error and "attempts" in error

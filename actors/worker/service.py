@@ -132,8 +132,8 @@ class Service:
             world.finish(await world.execution.execute())
         except Exception as error:
             secrets = world.execution.concealed if world.execution else ()
-            print(f"engine error in the run {world.run}\n{redact(traceback.format_exc(), secrets)}", flush=True)
-            world.finish(Outcome("engine_error", error={"message": redact(repr(error), secrets)[:1000]}))
+            cause = {"message": redact(repr(error), secrets)[:1000], "details": redact(traceback.format_exc(), secrets)}
+            world.finish(Outcome("engine_error", error=cause))
         finally:
             world.execution = None  # frees the run now, not at the next collection of cycles
             del self._runs[world.run, world.token]
