@@ -1,0 +1,95 @@
+# docs/alerts.md in Fuseway's source says what each alert means and what to do.
+groups:
+  - name: fuseway
+    rules:
+      # Present for 15 minutes after an alert. increase() alone would miss one that was raised as the
+      # daemon started, with no scrape before it in the window.
+      - record: fuseway:alerts:recent
+        expr: >
+          increase(fuseway_alerts_total[15m]) > 0
+          or fuseway_alerts_total > (last_over_time(fuseway_alerts_total[1d] offset 15m) or 0 * fuseway_alerts_total)
+
+      - alert: FusewayHostDown
+        expr: up{job="fuseway"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Fuseway does not answer on {{ $labels.instance }}"
+
+      - alert: FusewayEmergencyStop
+        expr: fuseway_emergency_stop == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "The emergency stop holds on {{ $labels.instance }}"
+
+      - alert: FusewayFlowPaused
+        expr: fuseway_flow_paused{reason!="manual"} == 1
+        labels: {severity: critical, kind: flow_paused}
+        annotations:
+          summary: "{{ $labels.flow }} paused itself ({{ $labels.reason }}) on {{ $labels.instance }}"
+
+      - alert: FusewayCircuitOpen
+        expr: fuseway_circuit_open == 1
+        labels: {severity: warning, kind: circuit_open}
+        annotations:
+          summary: "Calls from {{ $labels.step }} of {{ $labels.flow }} are held back on {{ $labels.instance }}"
+
+      - alert: FusewayManyErrors
+        expr: fuseway:alerts:recent{kind="many_errors"}
+        labels: {severity: warning}
+        annotations:
+          summary: "A flow keeps failing on {{ $labels.instance }}"
+
+      - alert: FusewayEffectThrottled
+        expr: fuseway:alerts:recent{kind="effect_throttled"}
+        labels: {severity: warning}
+        annotations:
+          summary: "Commands or notifications were held back on {{ $labels.instance }}"
+
+      - alert: FusewayStepNotStarting
+        expr: fuseway:alerts:recent{kind="step_not_starting"}
+        labels: {severity: warning}
+        annotations:
+          summary: "A step or trigger cannot start on {{ $labels.instance }}"
+
+      - alert: FusewayDeadLettersAlmostFull
+        expr: fuseway:alerts:recent{kind="dead_letters_almost_full"}
+        labels: {severity: warning}
+        annotations:
+          summary: "Dead letters are near their limit on {{ $labels.instance }}"
+
+      - alert: FusewayRootNotPaused
+        expr: fuseway:alerts:recent{kind="root_not_paused"}
+        labels: {severity: critical}
+        annotations:
+          summary: "A root flow passed a guard and goes on on {{ $labels.instance }}"
+
+      - alert: FusewayMessagesDropped
+        expr: fuseway:alerts:recent{kind="messages_dropped"}
+        labels: {severity: warning}
+        annotations:
+          summary: "Messages were dropped on {{ $labels.instance }}"
+
+      - alert: FusewayCreditExhausted
+        expr: fuseway:alerts:recent{kind="credit_exhausted"}
+        labels: {severity: critical}
+        annotations:
+          summary: "Credit has run out on {{ $labels.instance }}"
+
+      - alert: FusewayFlowSilent
+        expr: fuseway:alerts:recent{kind="flow_silent"}
+        labels: {severity: warning}
+        annotations:
+          summary: "A flow has had no message for too long on {{ $labels.instance }}"
+
+      - alert: FusewayStoreAlmostFull
+        expr: fuseway:alerts:recent{kind="store_almost_full"}
+        labels: {severity: critical}
+        annotations:
+          summary: "The store is almost full on {{ $labels.instance }}"
+
+      - alert: FusewayHostUnreachable
+        expr: fuseway:alerts:recent{kind="host_unreachable"}
+        labels: {severity: critical}
+        annotations:
+          summary: "Another host cannot be reached on {{ $labels.instance }}"
