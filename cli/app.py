@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from .. import __version__
-from . import credit, daemon, dead_letters, flows, guards, maps, offline, retry, runs
+from . import credit, daemon, dead_letters, flows, guards, history, maps, monitoring, offline, retry, runs, tokens
 
 COMMANDS: list[Callable[..., None]] = [
     daemon.serve,
@@ -25,6 +25,10 @@ COMMANDS: list[Callable[..., None]] = [
     guards.resume,
     guards.stop,
     guards.alerts,
+    history.inbox,
+    history.report,
+    history.audit,
+    monitoring.monitoring,
 ]
 
 app = typer.Typer(
@@ -56,3 +60,4 @@ for command in COMMANDS:
 app.add_typer(dead_letters.app, name="dead-letters")
 app.add_typer(maps.app, name="maps")
 app.add_typer(credit.app, name="credit")
+app.add_typer(tokens.app, name="token")

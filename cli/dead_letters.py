@@ -7,7 +7,7 @@ import typer
 from .client import Api, segment
 from .options import AsJson, Full, Yes, can_ask, connected, is_bare
 from .output import Failure, Part, count, local_time, note, print_fields, print_json, print_table, say
-from .run_view import print_error, print_value
+from .run_view import print_data, print_error
 
 _Reasons = Literal[
     "repeatedly_failed", "retries_exhausted", "expired", "redeployed", "backlog", "unreadable", "rejected"
@@ -89,7 +89,7 @@ def show(
             ("trigger", (letter["trigger"] or {}).get("kind")),
         ]
     )
-    print_value("input       ", letter["input"], full)
+    print_data("input       ", letter, "input", full)
     if letter["error"]:
         say()
         print_error(letter["error"], "", "red", full)

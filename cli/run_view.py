@@ -37,7 +37,7 @@ def print_run(run: Run, full: bool) -> None:
             ("attempts", str(run["attempts"]) if run.get("attempts", 0) > 1 else None),
         ]
     )
-    print_value("input     ", run.get("input"), full)
+    print_data("input     ", run, "input", full)
     say()
     for step in run["steps"]:
         print_step(step, full)
@@ -86,7 +86,7 @@ def print_outcome(run: Run, full: bool) -> None:
         on_a_step = any(step.get("error") == error for step in run.get("steps", []))
         print_error(error, "", style, full, with_facts=not on_a_step)
     elif status == "completed":
-        print_value("output    ", run.get("output"), full)
+        print_data("output    ", run, "output", full)
 
 
 def print_error(error: dict[str, Any], indent: str, style: str, full: bool, with_facts: bool = True) -> None:
@@ -111,6 +111,14 @@ def _map_command(name: str, key: str) -> str:
     entry = f"{shlex.join([name, key])} VALUE"
     like_an_option = name.startswith("-") or key.startswith("-")
     return f"fuseway maps set --retry -- {entry}" if like_an_option else f"fuseway maps set {entry} --retry"
+
+
+def print_data(label: str, owner: dict[str, Any], part: str, full: bool) -> None:
+    """A part of a run or a dead letter. One that is hidden must not pass for null."""
+    if owner.get("hidden"):
+        say((label, "dim"), ("hidden: your role may not see this flow's data", "yellow"))
+    else:
+        print_value(label, owner.get(part), full)
 
 
 def print_value(label: str, value: Any, full: bool) -> None:

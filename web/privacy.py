@@ -1,12 +1,17 @@
 """Takes out of a view what its reader may not see."""
 
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+
 from ..actors.hub import Hub
-from ..engine.errors import veiled
+from ..engine.errors import Refusal, veiled
 from ..engine.members import May, Member
 from ..engine.values import Json
 
 View = dict[str, Json]
 _DATA = ("input", "output", "trigger", "branch")
+_OF_COMMAND = ("id", "number", "kind", "device", "flow", "run", "at", "expires_at", "status")
 _EVENTS_WITHOUT_DATA = {"deployed", "paused", "resumed", "circuit_open", "circuit_closed", "messages_dropped"}
 
 
@@ -22,6 +27,16 @@ class Sight:
 
     def of_definition(self, flow: str) -> bool:
         return self._member.may(May.MANAGE) or not self._sealed(flow)
+
+    @contextmanager
+    def admitting(self, flows: Iterable[str]) -> Iterator[None]:
+        """A `key` that fails on an input is quoted in the refusal."""
+        try:
+            yield
+        except Refusal as refusal:
+            if refusal.status != 400 or all(map(self.of_definition, flows)):
+                raise
+            raise Refusal(400, refusal.code, "a sealed flow cannot take this input") from None
 
     def run(self, view: View) -> View:
         """For a run or a dead letter."""
@@ -46,6 +61,22 @@ class Sight:
         return plain | {
             "message": view["message"] if view["kind"] in _EVENTS_WITHOUT_DATA else view["kind"].replace("_", " ")
         }
+
+    def command(self, view: View) -> View:
+        if self.of_data(view["flow"]):
+            return view
+        return {name: fact if name in _OF_COMMAND else None for name, fact in view.items()} | {"hidden": True}
+
+    def reading(self, flow: str | None, view: View) -> View:
+        """`flow` is None once the run that stored it is gone: it may then be that of any flow that stores."""
+        if all(map(self.of_data, [flow] if flow else self._flows_that_store)):
+            return view
+        return view | {"values": None, "hidden": True}
+
+    @cached_property
+    def _flows_that_store(self) -> list[str]:
+        known = self._catalog.known
+        return [name for name in known if any(step.kind == "store" for step in known[name].flow.all_steps())]
 
     def audit(self, view: View) -> View:
         """A map's keys come from runs' data."""

@@ -10,16 +10,17 @@ from ...actors.hub import Hub
 from ...actors.transitions.devices import as_sent
 from ...engine.errors import Refusal
 from ...engine.values import Json
-from ...storage import outbox, readings
+from ...storage import outbox, readings, runs
 from ...storage.layout import Table
 from ...storage.rows import distinct_firsts
 from ...storage.store import Tx
 from ..access import unauthorized
 from ..device_door import check_device, collect_commands
 from ..incoming import Incoming
+from ..privacy import Sight
 from ..replies import Reply
 from ..views import when
-from .common import Paging, TheHost, label, one_of
+from .common import Paging, Sees, TheHost, label, one_of
 
 router = APIRouter(prefix="/api/devices", tags=["devices"])
 _STATUSES = ("pending", "held", "delivered", "expired")
@@ -47,13 +48,19 @@ def list_devices(host: TheHost, page: Paging) -> Reply:
 
 
 @router.get("/{device}/readings")
-def list_readings(host: TheHost, device: str, page: Paging) -> Reply:
+def list_readings(host: TheHost, device: str, page: Paging, sight: Sees) -> Reply:
     try:
         before = bytes.fromhex(page.cursor) if page.cursor else None
     except ValueError:
         raise Refusal(400, "bad_request", "cursor: pass the 'next' of the page before") from None
     with host.hub.store.reading() as tx:
-        return page.of(readings.newest(tx, label(device), before), _reading_view, lambda found: found[0].hex())
+        newest = readings.newest(tx, label(device), before)
+        return page.of(newest, lambda found: _as_seen(tx, sight, _reading_view(found)), lambda found: found[0].hex())
+
+
+def _as_seen(tx: Tx, sight: Sight, reading: dict[str, Json]) -> dict[str, Json]:
+    run = runs.get(tx, reading["run"])
+    return sight.reading(run.flow if run else None, reading)
 
 
 @router.get("/{device}/commands")
@@ -70,7 +77,7 @@ async def list_commands(host: TheHost, device: str, page: Paging, request: Reque
     with host.hub.store.reading() as tx:
         commands = outbox.history(label(device)).newest(tx, page.number())
         views = (view for command in commands if (view := _command_view(host.hub, command))["status"] in wanted)
-        return page.of(views, dict, lambda view: view["number"])
+        return page.of(views, Sight(host.hub, request.state.who.member).command, lambda view: view["number"])
 
 
 def _command_view(hub: Hub, command: outbox.Command) -> dict[str, Json]:

@@ -61,13 +61,14 @@ async def deploy_folder(host: TheHost, caller: Caller, replace: bool = False) ->
 
 
 @router.post("/flows/{name}/runs", status_code=202, openapi_extra=takes())
-async def start_run(host: TheHost, name: FlowName, caller: Caller, request: Request) -> Reply:
+async def start_run(host: TheHost, name: FlowName, caller: Caller, sight: Sees, request: Request) -> Reply:
     """The body is the run's input."""
     deployed = host.hub.catalog.get(name)
     with counting_oversize(host.hub, [deployed]):
         given = await body_value(request, deployed.limits.message_size)
     accepted, answer = expect_answer()
-    offer(host.hub, deployed, _arrival(request, "manual", given, by=caller.member.id), answer)
+    with sight.admitting([name]):
+        offer(host.hub, deployed, _arrival(request, "manual", given, by=caller.member.id), answer)
     run = await accepted
     host.hub.submit(records.audit, *caller.signature, "trigger", name)
     return Reply({"run": run}, 202)
@@ -79,7 +80,7 @@ def _arrival(request: Request, kind: str, given: Json, **context: str) -> Arriva
 
 
 @router.post("/events/{name}", status_code=202, openapi_extra=takes())
-async def send_event(host: TheHost, name: FlowName, caller: Caller, request: Request) -> Reply:
+async def send_event(host: TheHost, name: FlowName, caller: Caller, sight: Sees, request: Request) -> Reply:
     """Starts each flow that listens for the event. The body is their input."""
     hub = host.hub
     if not (listeners := hub.catalog.listeners.get(name)):
@@ -89,7 +90,8 @@ async def send_event(host: TheHost, name: FlowName, caller: Caller, request: Req
     check_open(hub)
     accepted, answer = expect_answer()
     Broadcast(hub, [compose(hub, flow, _arrival(request, "event", given, name=name)) for flow in listeners], answer)
-    started = await accepted
+    with sight.admitting(flow.record.name for flow in listeners):
+        started = await accepted
     hub.submit(records.audit, *caller.signature, "event", name)
     return Reply({"runs": started}, 202)
 
