@@ -21,6 +21,7 @@ from .hub import Hub
 from .janitor import Janitor
 from .messages import Drain, FlowMessage
 from .mqtt import Mqtt
+from .notifier import Notifier
 from .pool import Pool
 from .supervisor import RESTART_BUDGET, Child, Crash, Supervisor, start_child, stop_actors
 from .timers import Timers
@@ -71,6 +72,7 @@ class Host:
         self._start_core(hub.janitor, Janitor)
         hub.starting = False
         self._start_core(hub.mqtt, Mqtt)
+        self._start_core(hub.notifier, Notifier)
         with hub.store.reading() as tx:
             with_work = {flow for flow, status in counts.under(tx, "runs") if status == "queued"}
         for flow in with_work | hub.catalog.flows.keys():
@@ -91,7 +93,7 @@ class Host:
         hub = self.hub
         (drained or self.drain()).wait(1 if self.failure else hub.catalog.settings.engine.grace + _PATIENCE_S)
         stop_actors([self._supervisor])
-        stop_actors([hub.timers, hub.janitor, *hub.flow_mailboxes.values(), hub.pool])
+        stop_actors([hub.timers, hub.janitor, hub.notifier, *hub.flow_mailboxes.values(), hub.pool])
         hub.submit(leases.give_back_all)
         stop_actors([hub.writer])
         stop_actors([hub.mqtt])  # after the writer, so that it acknowledges the last commits

@@ -21,16 +21,22 @@ class Delivery(NamedTuple):
     subject: str
     text: str
     attempts: int = 0
+    due: float = 0
+    """When it is tried again."""
+
+
+def _key(delivery: Delivery) -> bytes:
+    return key(delivery.channel, delivery.purpose, f"{int(delivery.due * 1000):012x}{delivery.id}")
 
 
 def put(tx: Tx, delivery: Delivery) -> None:
-    tx.save(Table.DELIVERIES, key(delivery.channel, delivery.purpose, delivery.id), delivery)
+    tx.save(Table.DELIVERIES, _key(delivery), delivery)
 
 
 def delete(tx: Tx, delivery: Delivery) -> bool:
-    return tx.delete(Table.DELIVERIES, key(delivery.channel, delivery.purpose, delivery.id))
+    return tx.delete(Table.DELIVERIES, _key(delivery))
 
 
 def waiting(tx: Tx, channel: str, purpose: str) -> Iterator[Delivery]:
-    """Oldest first."""
+    """Those never tried, oldest first; then the others, soonest due first."""
     return (Delivery(*unpack(row)) for _, row in tx.scan(Table.DELIVERIES, prefix(channel, purpose)))

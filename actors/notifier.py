@@ -1,0 +1,87 @@
+"""Drains the outbox. Each channel sends one delivery at a time, on a thread that nothing waits for."""
+
+import threading
+import time
+from collections.abc import Callable
+
+from ..storage import deliveries
+from ..storage.deliveries import Delivery
+from . import notifier_outbox as outbox
+from .actor import Actor, Mailbox, log
+from .hub import Hub
+from .notifier_outbox import Outcome
+from .writer import Job
+
+_CHANNELS = ("email", "chat")
+_PURPOSES = ("alert", "failure", "notify")  # the most urgent first
+_REST_S = 0.5  # after a failure, so that a full outbox does not hammer a server that is down
+
+Done = tuple[str, bool]
+"""A channel, and whether it should rest."""
+
+
+class Notifier(Actor[Done]):
+    def __init__(self, mailbox: Mailbox[Done], on_crash: Callable[[BaseException], None], hub: Hub) -> None:
+        super().__init__(mailbox, on_crash)
+        self._hub = hub
+        self._busy: set[str] = set()
+        self._rest_until = dict.fromkeys(_CHANNELS, 0.0)
+
+    def begin(self) -> None:
+        self._hub.submit(outbox.count_interrupted)
+
+    def handle(self, messages: list[Done]) -> None:
+        for channel, rest in messages:
+            self._busy.discard(channel)
+            self._rest_until[channel] = time.monotonic() + _REST_S * rest
+        self.deadline = None
+        if not (self._hub.offline or self._hub.closing):
+            times = [self._advance(channel) for channel in _CHANNELS if channel not in self._busy]
+            self.deadline = min((at for at in times if at is not None), default=None)
+
+    def _advance(self, channel: str) -> float | None:
+        """Gives the time to come back."""
+        hub, now = self._hub, time.time()
+        if (rest_s := self._rest_until[channel] - time.monotonic()) > 0:
+            return now + rest_s
+        with hub.store.reading() as tx:
+            firsts = [first for purpose in _PURPOSES if (first := next(deliveries.waiting(tx, channel, purpose), None))]
+        if firsts and not outbox.is_set(hub, channel):
+            self._busy.add(channel)
+            hub.writer.post(Job(outbox.discard, (channel, _PURPOSES), lambda *_: self.mailbox.post((channel, False))))
+            return None
+        firsts = [first for first in firsts if not self._held(first)]
+        # A time further off than the longest delay means that the clock was set back.
+        ready = next((first for first in firsts if not now < first.due <= now + outbox.LONGEST_DELAY_S), None)
+        if ready is None:
+            return min((first.due for first in firsts), default=None)
+        self._busy.add(channel)
+        threading.Thread(target=self._deliver, args=(ready,), name=f"notifier {channel}", daemon=True).start()
+        return None
+
+    def _held(self, delivery: Delivery) -> bool:
+        return delivery.purpose == "notify" and self._hub.stop is not None
+
+    def _deliver(self, delivery: Delivery) -> None:
+        def done(_result: object = None, _error: object = None) -> None:
+            self.mailbox.post((delivery.channel, outcome is None or not outcome.sent))
+
+        if outcome := self._attempt(delivery):
+            self._hub.writer.post(Job(outbox.settle, (delivery, outcome), done))
+        else:
+            done()
+
+    def _attempt(self, delivery: Delivery) -> Outcome | None:
+        """None if it was not tried after all."""
+        hub = self._hub
+        if delivery.purpose == "failure":
+            taken = hub.request(outbox.take, delivery)
+            if taken.exception() or not taken.result():
+                return None
+        try:
+            from .notifier_channels import send  # a host that sends nothing does not pay for the clients
+
+            return send(hub.catalog.settings, delivery, lambda: self._held(delivery))
+        except Exception as error:  # one odd delivery must not block its channel; the error's text may hold a secret
+            log.error("sending by %s raised %s", delivery.channel, type(error).__name__)
+            return Outcome(problem="an internal error", again=delivery.to)

@@ -1,0 +1,79 @@
+"""The notifier's changes to the store. None raises an alert, which would only be one more delivery."""
+
+from itertools import chain, islice
+from typing import NamedTuple
+
+from ..engine.model import DAY_S
+from ..storage import deliveries
+from ..storage.deliveries import Delivery
+from ..storage.layout import Table, key
+from .actor import log
+from .commit import Commit
+from .hub import Hub
+from .run_ids import time_of
+
+LONGEST_DELAY_S = 900
+_MOST_DISCARDED = 1000  # in one commit
+_BEING_SENT = key("delivery", "being sent")
+
+
+class Outcome(NamedTuple):
+    sent: bool = False
+    """To at least one recipient."""
+    problem: str = ""
+    again: list[str] | None = None
+    """Set if another attempt may help: the recipients that it is for."""
+    refused: bool = False
+    """Some recipient was refused for good."""
+
+
+def is_set(hub: Hub, channel: str) -> bool:
+    settings = hub.catalog.settings
+    return (settings.smtp if channel == "email" else settings.chat) is not None
+
+
+def take(commit: Commit, delivery: Delivery) -> bool:
+    """Off the outbox before it is sent, so that not even a crash leads to a second attempt."""
+    if taken := deliveries.delete(commit.tx, delivery):
+        commit.tx.save(Table.MARKS, _BEING_SENT, [delivery.channel, delivery.subject])
+    return taken
+
+
+def count_interrupted(commit: Commit) -> None:
+    if found := commit.tx.load(Table.MARKS, _BEING_SENT):
+        channel, subject = found
+        commit.tx.delete(Table.MARKS, _BEING_SENT)
+        _failed(commit, channel, subject, "it was interrupted, and may not have arrived")
+
+
+def settle(commit: Commit, delivery: Delivery, outcome: Outcome) -> None:
+    channel, subject, once = delivery.channel, delivery.subject, delivery.purpose == "failure"
+    if not (commit.tx.delete(Table.MARKS, _BEING_SENT) if once else deliveries.delete(commit.tx, delivery)):
+        return
+    if outcome.sent:
+        commit.count("deliveries", channel, "sent")
+    if outcome.again is not None and not once and commit.now < time_of(delivery.id) + DAY_S:
+        delay_s = min(2**delivery.attempts, LONGEST_DELAY_S)
+        later = delivery._replace(to=outcome.again, attempts=delivery.attempts + 1, due=commit.now + delay_s)
+        deliveries.put(commit.tx, later)
+        commit.after(log.warning, "the %s '%s' is tried again in %d s: %s", channel, subject, delay_s, outcome.problem)
+        if outcome.refused:
+            commit.count("deliveries", channel, "failed")
+    elif outcome.problem:
+        _failed(commit, channel, subject, outcome.problem)
+
+
+def discard(commit: Commit, channel: str, purposes: tuple[str, ...]) -> None:
+    if is_set(commit.hub, channel):
+        return
+    waiting = chain.from_iterable(deliveries.waiting(commit.tx, channel, purpose) for purpose in purposes)
+    lost = list(islice(waiting, _MOST_DISCARDED))
+    for delivery in lost:
+        deliveries.delete(commit.tx, delivery)
+    commit.count("deliveries", channel, "failed", by=len(lost))
+    commit.after(log.error, "%s is no longer in the settings; deliveries given up: %d", channel, len(lost))
+
+
+def _failed(commit: Commit, channel: str, subject: str, why: str) -> None:
+    commit.count("deliveries", channel, "failed")
+    commit.after(log.error, "the %s '%s' failed: %s", channel, subject, why)
