@@ -39,7 +39,7 @@ class Table(StrEnum):
     STATUSES = "statuses"  # flow, step -> its status
     HEARD = "heard"  # flow -> when its last message came, for expect_every
     TOKENS = "tokens"  # SHA-256 of a token -> Token
-    DELIVERIES = "deliveries"  # channel, purpose, id -> Delivery
+    DELIVERIES = "deliveries"  # channel, purpose, when due + id -> Delivery
     MARKS = "marks"  # subject, flow... -> what notices and the report remember of its failures
     LOGS = "logs"  # log, owner, number -> entry
     LATEST = "latest"  # log, owner, subject -> the number of the entry that a repeat adds to

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
 
 from ..actors.hub import Hub
 from ..engine.errors import Refusal, veiled
@@ -67,16 +66,8 @@ class Sight:
             return view
         return {name: fact if name in _OF_COMMAND else None for name, fact in view.items()} | {"hidden": True}
 
-    def reading(self, flow: str | None, view: View) -> View:
-        """`flow` is None once the run that stored it is gone: it may then be that of any flow that stores."""
-        if all(map(self.of_data, [flow] if flow else self._flows_that_store)):
-            return view
-        return view | {"values": None, "hidden": True}
-
-    @cached_property
-    def _flows_that_store(self) -> list[str]:
-        known = self._catalog.known
-        return [name for name in known if any(step.kind == "store" for step in known[name].flow.all_steps())]
+    def reading(self, view: View) -> View:
+        return view if self.of_data(view["flow"]) else view | {"values": None, "hidden": True}
 
     def audit(self, view: View) -> View:
         """A map's keys come from runs' data."""

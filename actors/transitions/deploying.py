@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ...engine.flow import Flow
 from ...engine.runs import UNFINISHED
 from ...engine.settings import Settings
-from ...storage import flows, runs
+from ...storage import flows, runs, tokens
 from ...storage.flows import FlowRecord, Version
 from ...storage.layout import Table
 from ..catalog import Catalog
@@ -71,6 +71,9 @@ def deploy(commit: Commit, change: Deploy) -> dict[str, int]:
             flows.put(commit.tx, record)
     if change.settings and commit.tx.load(Table.META, b"settings") != change.settings[1]:
         records.audit(commit, change.by, change.how, "settings")
+        for hashed, token in tokens.every(commit.tx).items():
+            if token.member not in change.settings[0].roster:  # or it would work for the next person with this id
+                tokens.delete(commit.tx, hashed)
         commit.tx.save(Table.META, b"settings", change.settings[1])
     commit.after(
         _publish, commit.hub, catalog.changed(change.settings[0] if change.settings else catalog.settings, entries)

@@ -14,7 +14,7 @@ from .effect import Effect
 
 def store(effect: Effect, *, device: str, values: Json, at: float, late: bool) -> Json:
     commit = effect.commit
-    reading = {"at": at, "values": values, "late": late, "run": effect.run.id}
+    reading = {"at": at, "values": values, "late": late, "flow": effect.run.flow, "run": effect.run.id}
     commit.put_on_shelf("readings", readings.put(commit.tx, device, commit.hub.run_ids.new(commit.now), reading))
     return {"output": {"device": device, "at": format_time(at), "late": late}}
 

@@ -10,7 +10,7 @@ from ...actors.hub import Hub
 from ...actors.transitions.devices import as_sent
 from ...engine.errors import Refusal
 from ...engine.values import Json
-from ...storage import outbox, readings, runs
+from ...storage import outbox, readings
 from ...storage.layout import Table
 from ...storage.rows import distinct_firsts
 from ...storage.store import Tx
@@ -55,12 +55,7 @@ def list_readings(host: TheHost, device: str, page: Paging, sight: Sees) -> Repl
         raise Refusal(400, "bad_request", "cursor: pass the 'next' of the page before") from None
     with host.hub.store.reading() as tx:
         newest = readings.newest(tx, label(device), before)
-        return page.of(newest, lambda found: _as_seen(tx, sight, _reading_view(found)), lambda found: found[0].hex())
-
-
-def _as_seen(tx: Tx, sight: Sight, reading: dict[str, Json]) -> dict[str, Json]:
-    run = runs.get(tx, reading["run"])
-    return sight.reading(run.flow if run else None, reading)
+        return page.of(newest, lambda found: sight.reading(_reading_view(found)), lambda found: found[0].hex())
 
 
 @router.get("/{device}/commands")
