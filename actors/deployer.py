@@ -18,6 +18,8 @@ class Deployer:
         self.beyond_loopback = beyond_loopback
         self.problems: list[Problem] = []
         """Those of the folder, when it was last read."""
+        self.files: dict[str, str | None] = {}
+        """The folder's files then, by flow."""
         self._hub = hub
         self._lock = threading.Lock()
 
@@ -39,6 +41,7 @@ class Deployer:
                 Deploy(by or site.settings.owner.id, reading.candidates, gone, settings, how, replace)
             )
             self.problems = reading.problems
+            self.files = files | {candidate.flow.name: candidate.file for candidate in reading.candidates}
         for problem in reading.problems:
             (log.error if problem.severity == "error" else log.warning)("%s", problem)
         return {
@@ -48,18 +51,23 @@ class Deployer:
             "problems": [asdict(problem) for problem in reading.problems],
         }
 
+    def read_flow(self, name: str, body: bytes) -> Candidate:
+        """Raises InvalidDocument."""
+        source = decode(body)
+        flow = load_flow(source, name, Site(self._hub.catalog.settings, self.beyond_loopback))
+        if flow.name != name:
+            raise InvalidDocument(Problem(flow.name_line, f"the flow is named '{flow.name}', not '{name}'"))
+        return Candidate(flow, source, None)
+
     def deploy_flow(self, name: str, body: bytes, by: str, how: str, replace: bool = False) -> bool:
         """Gives whether it made a new version."""
         with self._lock:
             try:
-                source = decode(body)
-                flow = load_flow(source, name, Site(self._hub.catalog.settings, self.beyond_loopback))
-                if flow.name != name:
-                    raise InvalidDocument(Problem(flow.name_line, f"the flow is named '{flow.name}', not '{name}'"))
+                candidate = self.read_flow(name, body)
             except InvalidDocument as invalid:
                 problems = [asdict(problem) for problem in invalid.problems]
                 raise Refusal(400, "invalid_flow", str(invalid), problems=problems) from None
-            return bool(self._commit(Deploy(by, [Candidate(flow, source, None)], how=how, replace=replace)))
+            return bool(self._commit(Deploy(by, [candidate], how=how, replace=replace)))
 
     def remove_flow(self, name: str, by: str, how: str) -> None:
         with self._lock:

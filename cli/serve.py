@@ -37,9 +37,11 @@ def _serve(folder: Path, data: Path, listen: str, workers: int, stopped: bool) -
 
     from ..actors.data_folder import DataFolder
     from ..actors.host import Host
+    from ..storage.tokens import digest
     from ..web.access import Tokens
     from ..web.app import build_app
     from ..web.server import Listener, Server
+    from ..web.sessions import Sessions
 
     with closing(DataFolder(data)) as home:
         listener = Listener(listen)
@@ -59,7 +61,10 @@ def _serve(folder: Path, data: Path, listen: str, workers: int, stopped: bool) -
 
         host = Host(folder, data, workers=workers, beyond_loopback=listener.beyond_loopback, on_failure=shut_down)
         host.hub.url = listener.url
-        server = Server(build_app(host, Tokens(host.hub, [home.token, os.environ.get("FUSEWAY_TOKEN", "").strip()])))
+        sessions = Sessions(host.hub.store)
+        server = Server(
+            build_app(host, Tokens(host.hub, [home.token, os.environ.get("FUSEWAY_TOKEN", "").strip()]), sessions)
+        )
         try:
             host.start(host.deployer.deploy_folder, stopped=stopped or signal.SIGUSR1 in signal.sigpending())
             _obey_signals(
@@ -71,8 +76,10 @@ def _serve(folder: Path, data: Path, listen: str, workers: int, stopped: bool) -
                     signal.SIGHUP: lambda: threading.Thread(target=deploy_again, name="deploy", daemon=True).start(),
                 }
             )
-            home.write("address", listener.url)
             log.info("serving %d flows from %s at %s", len(host.hub.catalog.flows), folder, listener.url)
+            console = (host.hub.catalog.settings.public_url or listener.url).rstrip("/")
+            log.info("open the console, once, at %s/login?code=%s", console, sessions.new_link_code(digest(home.token)))
+            home.write("address", listener.url)
             gc.freeze()
             uvloop.run(server.serve([listener.socket]))
         finally:

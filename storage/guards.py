@@ -32,3 +32,7 @@ def get_state(tx: Tx, flow: str, part: str) -> Any:
 
 def put_state(tx: Tx, flow: str, part: str, packed: bytes) -> None:
     tx.put(Table.GUARDS, key(flow, part), packed)
+
+
+def paused_flows(tx: Tx) -> set[str]:
+    return {flow.decode() for flow in tx.keys(Table.PAUSES)}

@@ -16,6 +16,7 @@ class Table(StrEnum):
     VERSIONS = "versions"  # flow, number -> Version
     RUNS = "runs"  # run -> Run
     RUN_INDEX = "run_index"  # flow, status, run -> Ticket if queued
+    CHILDREN = "children"  # run, child -> nothing
     INPUTS = "inputs"  # run -> checksum + [input, trigger]
     JOURNALS = "journals"  # run, part number -> checksum + records
     DUES = "dues"  # time + kind, subject -> nothing

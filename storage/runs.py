@@ -19,6 +19,8 @@ def get(tx: Tx, run: str) -> Run | None:
 
 def put(tx: Tx, run: Run, stored_status: str | None) -> None:
     tx.save(Table.RUNS, run.id.encode(), _row(run))
+    if run.parent and stored_status is None:
+        tx.put(Table.CHILDREN, key(run.parent, run.id))
     if stored_status not in (None, run.status):
         tx.delete(Table.RUN_INDEX, key(run.flow, stored_status or "", run.id))
     if run.status == "queued":
@@ -29,6 +31,8 @@ def put(tx: Tx, run: Run, stored_status: str | None) -> None:
 
 def delete(tx: Tx, run: Run) -> None:
     tx.delete(Table.RUNS, run.id.encode())
+    if run.parent:
+        tx.delete(Table.CHILDREN, key(run.parent, run.id))
     tx.delete(Table.RUN_INDEX, key(run.flow, run.status, run.id))
 
 
@@ -61,3 +65,12 @@ def hold_key(tx: Tx, run: Run) -> None:
 def release_key(tx: Tx, run: Run) -> None:
     if run.key and tx.get(Table.KEYS, key(run.flow, run.key)) == run.id.encode():
         tx.delete(Table.KEYS, key(run.flow, run.key))
+
+
+def newest(tx: Tx, flows: list[str], statuses: list[str], before: str | None, *, everything: bool) -> Iterator[str]:
+    """With no filter, the runs themselves are in order, which spares a scan of each flow's index."""
+    return newest_ids(tx, before) if everything else ids(tx, flows, statuses, after=before, backwards=True)
+
+
+def children(tx: Tx, parent: str) -> Iterator[str]:
+    return (child.decode() for child, _ in tx.scan(Table.CHILDREN, prefix(parent)))

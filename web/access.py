@@ -11,6 +11,7 @@ from ..engine.errors import Refusal
 from ..engine.members import May, Member
 from ..storage import tokens
 from .permissions import NEEDS, Open
+from .sessions import Sessions
 
 
 class Who(NamedTuple):
@@ -47,6 +48,26 @@ def require(member: Member, permission: May) -> None:
         raise Refusal(403, "forbidden", f"the role {member.role} may not {permission}")
 
 
+def _by_token(request: Request, token: str) -> Who | None:
+    member = request.app.state.tokens.member(tokens.digest(token))
+    how = "cli" if request.headers.get("user-agent", "").startswith("fuseway-cli") else "api"
+    return Who(member, how) if member else None
+
+
+def _by_cookie(request: Request) -> Who | None:
+    sessions: Sessions = request.app.state.sessions
+    cookie = request.cookies.get(sessions.cookie_name, "")
+    digest = sessions.token_digest(cookie)
+    member = request.app.state.tokens.member(digest) if digest else None
+    if (
+        member
+        and request.method != "GET"
+        and not sessions.is_from_our_page(cookie, request.headers.get("x-csrf-token", ""))
+    ):
+        raise Refusal(403, "csrf", "this did not come from the console's own page; load the page again")
+    return Who(member, "console") if member else None
+
+
 async def authorize(
     request: Request, given: Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 ) -> None:
@@ -54,9 +75,10 @@ async def authorize(
     need = NEEDS.get(f"{request.method} {request.scope['route'].path}")
     if need is None:
         raise Refusal(403, "forbidden", "no role may use this route")
-    member = request.app.state.tokens.member(tokens.digest(given.credentials)) if given else None
-    how = "cli" if request.headers.get("user-agent", "").startswith("fuseway-cli") else "api"
-    request.state.who = member and Who(member, how)
+    if need is Open.TO_ALL:
+        return
+    who = request.state.who = _by_token(request, given.credentials) if given else _by_cookie(request)
+    member = who.member if who else None
     if need is Open.ON_LOOPBACK and request.client and ipaddress.ip_address(request.client.host).is_loopback:
         return
     if member:

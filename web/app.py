@@ -3,6 +3,7 @@
 from fastapi import Depends, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
+from starlette.responses import Response
 from starlette.types import ASGIApp
 
 from .. import __version__
@@ -10,13 +11,16 @@ from ..actors.host import Host
 from ..engine.errors import Refusal
 from .access import Tokens, authorize
 from .api import dead_letters, devices, flows, health, history, maps, members, memory, runs, scrape, stop
+from .console import flow_pages, incident_pages, record_pages, run_pages, signing_in
+from .console.rendering import is_page, refusal_page
 from .doors import Doors
 from .replies import Reply, internal_error, refused
+from .sessions import Sessions
 
 _CODES_BY_STATUS = {404: "not_found", 405: "method_not_allowed"}
 
 
-def build_app(host: Host, tokens: Tokens) -> ASGIApp:
+def build_app(host: Host, tokens: Tokens, sessions: Sessions) -> ASGIApp:
     api = FastAPI(
         title="Fuseway",
         version=__version__,
@@ -32,20 +36,22 @@ def build_app(host: Host, tokens: Tokens) -> ASGIApp:
             Exception: _crash,
         },
     )
-    api.state.host, api.state.tokens = host, tokens
+    api.state.host, api.state.tokens, api.state.sessions = host, tokens, sessions
     for module in (health, scrape, members, flows, memory, runs, dead_letters, stop, history, maps, devices):
         api.include_router(module.router)
+    for module in (signing_in, flow_pages, run_pages, incident_pages, record_pages):
+        api.include_router(module.router, include_in_schema=False)
     return Doors(host, api)
 
 
-async def _refusal(_request: Request, refusal: Refusal) -> Reply:
-    return refused(refusal)
+async def _refusal(request: Request, refusal: Refusal) -> Response:
+    return refusal_page(request, refusal) if is_page(request) else refused(refusal)
 
 
-async def _no_route(request: Request, error: HTTPException) -> Reply:
+async def _no_route(request: Request, error: HTTPException) -> Response:
     message = f"{request.method} {request.scope['path'][:200]}: {error.detail}"
     refusal = Refusal(error.status_code, _CODES_BY_STATUS.get(error.status_code, "bad_request"), message)
-    return refused(refusal, dict(error.headers or {}))
+    return refusal_page(request, refusal) if is_page(request) else refused(refusal, dict(error.headers or {}))
 
 
 async def _bad_request(_request: Request, error: RequestValidationError) -> Reply:

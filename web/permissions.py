@@ -6,11 +6,13 @@ from ..engine.members import May
 
 
 class Open(Enum):
+    TO_ALL = "needs no token"
     ON_LOOPBACK = "needs no token on loopback, and any member's elsewhere"
     TO_DEVICES = "takes a device's own auth, or a member who may see data"
 
 
 _ROUTES: dict[May | Open, str] = {
+    Open.TO_ALL: "GET /login, POST /login, GET /static/{name}",
     Open.ON_LOOPBACK: "GET /healthz, GET /readyz, GET /metrics, GET /api/openapi.json",
     Open.TO_DEVICES: "GET /api/devices/{device}/commands",
     May.LOOK: """
@@ -18,11 +20,14 @@ _ROUTES: dict[May | Open, str] = {
         GET /api/flows, GET /api/flows/{name}, GET /api/flows/{name}/events,
         GET /api/runs, GET /api/runs/{run}, GET /api/dead-letters, GET /api/dead-letters/{letter},
         GET /api/alerts, GET /api/alert-rule, GET /api/inbox, GET /api/report, GET /api/audit,
-        GET /api/devices, GET /api/maps
+        GET /api/devices, GET /api/maps,
+        GET /, GET /flows, GET /flows/{name}, GET /runs, GET /runs/{run}, GET /dead-letters,
+        GET /alerts, GET /usage, GET /inbox, GET /devices, GET /maps, GET /audit, POST /logout
     """,
     May.DEBUG: """
         GET /api/flows/{name}/memory, GET /api/devices/{device}/readings,
-        GET /api/maps/{name}, GET /api/maps/{name}/{key:path}
+        GET /api/maps/{name}, GET /api/maps/{name}/{key:path},
+        GET /dead-letters/{letter}, GET /devices/{device}, GET /maps/{name}
     """,
     May.OPERATE: """
         POST /api/flows/{name}/runs, POST /api/events/{name},
@@ -34,7 +39,8 @@ _ROUTES: dict[May | Open, str] = {
     """,
     May.MANAGE: """
         POST /api/deploy, PUT /api/flows/{name}, DELETE /api/flows/{name}, DELETE /api/flows/{name}/memory,
-        PUT /api/alert-rule, PUT /api/maps/{name}/{key:path}, DELETE /api/maps/{name}/{key:path}
+        PUT /api/alert-rule, PUT /api/maps/{name}/{key:path}, DELETE /api/maps/{name}/{key:path},
+        POST /flows/{name}/preview
     """,
     May.ADMINISTER: "GET /api/tokens, POST /api/tokens, DELETE /api/tokens/{token}, PUT /api/credit",
 }

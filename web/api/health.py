@@ -50,7 +50,7 @@ async def status(host: TheHost, caller: Caller) -> Reply:
         outcomes = {" ".join(name): number for name, number in counts.under(tx, "deliveries").items()}
         outcomes["waiting"] = tx.size(Table.DELIVERIES)
         store_bytes = tx.used_bytes()
-        paused = [flow for flow in hub.catalog.flows if guards.get_pause(tx, flow)]
+        paused = sorted(hub.catalog.flows.keys() & guards.paused_flows(tx))
         dead_letters = sum(counts.under(tx, "letters").values())
     # A problem may quote a sealed flow, or the settings.
     quiet = {} if caller.member.may(May.MANAGE) else {"message": "this does not validate"}

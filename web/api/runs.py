@@ -36,10 +36,7 @@ async def list_runs(
 ) -> Reply:
     statuses = one_of(status, STATUSES, "status")
     with host.hub.store.reading() as tx:
-        if flow or status:
-            ids = runs.ids(tx, flows_named(host, flow), statuses, after=page.cursor, backwards=True)
-        else:
-            ids = runs.newest_ids(tx, page.cursor)
+        ids = runs.newest(tx, flows_named(host, flow), statuses, page.cursor, everything=not (flow or status))
         return page.of(ids, lambda run: sight.run(run_view(stored_run(tx, run))), str)
 
 

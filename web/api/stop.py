@@ -29,7 +29,7 @@ def stop_view(hub: Hub) -> dict[str, Json]:
     if (stop := hub.stop) is None:
         return {"active": False, "since": None, "by": None, "how": None, "flows": []}
     with hub.store.reading() as tx:
-        flows = [flow for flow in hub.catalog.flows if not guards.get_pause(tx, flow)]
+        flows = sorted(hub.catalog.flows.keys() - guards.paused_flows(tx))
     return {"active": True, "since": when(stop.since), "by": stop.by, "how": stop.how, "flows": flows}
 
 

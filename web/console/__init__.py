@@ -1,0 +1,1 @@
+"""The web console: pages that the daemon renders, whose buttons call the JSON API."""

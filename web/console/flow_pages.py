@@ -1,0 +1,137 @@
+"""The list of flows, and one flow's page."""
+
+import difflib
+import time
+from itertools import islice
+from typing import Any
+from urllib.parse import quote
+
+from fastapi import APIRouter, Request
+from starlette.concurrency import run_in_threadpool
+from starlette.responses import RedirectResponse, Response
+
+from ...actors.catalog import Deployed
+from ...actors.transitions.mending import known_letter
+from ...actors.transitions.records import month_of
+from ...engine.alerts import LETTER_REASONS
+from ...engine.document import MAX_FILE_BYTES, InvalidDocument
+from ...engine.runs import STATUSES
+from ...engine.values import Json
+from ...storage import counts, flows, guards, letters, logs, memory, runs
+from ...storage.store import Tx
+from ..api.common import FlowName, Sees, TheHost
+from ..incoming import Incoming
+from ..privacy import Sight
+from ..report import last_hours
+from ..views import entry_view, flow_view, letter_view, run_view, stored_run, when
+from .diagram import draw
+from .rendering import render
+
+router = APIRouter()
+_ROWS = 20
+_FLOWS_A_PAGE = 100
+_MOST_DIFF_LINES = 3000
+_TABS = ("activity", "versions", "memory", "dead-letters", "settings")
+_NEW_FLOW = 'description: Answers with its input\nsteps:\n  - return: "{{ input }}"\n'
+
+
+def _bars(hours: list[dict[tuple[str, ...], int]], flow: str) -> list[tuple[int, int]]:
+    return [(hour.get((flow, "completed"), 0), hour.get((flow, "failed"), 0)) for hour in hours]
+
+
+@router.get("/")
+def flows_page(request: Request, host: TheHost, sight: Sees, q: str = "", start: int = 0) -> Response:
+    """Paused flows come first, then those that failed in the last hours."""
+    hub = host.hub
+    with hub.store.reading() as tx:
+        hours, paused = last_hours(tx, time.time()), guards.paused_flows(tx)
+        failing = {flow for hour in hours[-2:] for flow, status in hour if status == "failed"}
+        names = [name for name in hub.catalog.flows if q.lower() in name.lower()]
+        names.sort(key=lambda name: (name not in paused, name not in failing))
+        shown = names[max(start, 0) :][:_FLOWS_A_PAGE]
+        rows = [
+            sight.flow(flow_view(hub, tx, hub.catalog.known[name])) | {"bars": _bars(hours, name)} for name in shown
+        ]
+    more = start + _FLOWS_A_PAGE if start + _FLOWS_A_PAGE < len(names) else None
+    return render(request, "flows.html", flows=rows, q=q, more=more, problems=host.deployer.problems)
+
+
+@router.get("/flows")
+async def new_flow(name: str = "") -> Response:
+    return RedirectResponse(f"/flows/{quote(name.strip(), safe='')}?new=1" if name.strip() else "/", 303)
+
+
+@router.get("/flows/{name}")
+def flow_page(
+    request: Request, host: TheHost, name: FlowName, sight: Sees, tab: str = "", version: int = 0, new: bool = False
+) -> Response:
+    hub, tab = host.hub, tab if tab in _TABS else _TABS[0]
+    if new and name not in hub.catalog.flows:
+        return render(request, "new_flow.html", name=name, source=_NEW_FLOW)
+    deployed = hub.catalog.get(name)
+    with hub.store.reading() as tx:
+        hits = counts.under(tx, "hits", name, month_of(time.time()))
+        content = {
+            "flow": sight.flow(flow_view(hub, tx, deployed) | {"source": deployed.source}),
+            "bars": _bars(last_hours(tx, time.time()), name),
+            "rows": _tab_content(tx, sight, deployed, tab, version),
+        }
+    return render(
+        request,
+        "flow.html",
+        boxes=draw(deployed.flow.steps) if sight.of_definition(name) else None,
+        limited={step: guard for guard, step in hits if step},
+        file=host.deployer.files.get(name),
+        sees_data=sight.of_data(name),
+        tab=tab,
+        **content,
+    )
+
+
+def _tab_content(tx: Tx, sight: Sight, deployed: Deployed, tab: str, version: int) -> dict[str, Any]:
+    name = deployed.record.name
+
+    def newest(statuses: tuple[str, ...]) -> list[Json]:
+        ids = islice(runs.ids(tx, [name], statuses, backwards=True), _ROWS // 2)
+        return [sight.run(run_view(stored_run(tx, run))) for run in ids]
+
+    if tab == "activity":
+        events = [entry_view(sight.event(name, event)) for event in islice(logs.events(name).newest(tx), _ROWS)]
+        return {"runs": newest(STATUSES), "errors": newest(("failed",)), "events": events}
+    if tab == "versions":
+        chosen = version if 0 < version < deployed.record.version else deployed.record.version
+        listed = islice(flows.versions(tx, name), 100)
+        versions = [{"number": n, "at": when(stored.deployed_at), "by": stored.deployed_by} for n, stored in listed]
+        return {
+            "versions": versions,
+            "chosen": chosen,
+            "diff": _diff(tx, name, chosen) if sight.of_definition(name) else None,
+        }
+    if tab == "memory" and sight.of_data(name):
+        alive = (entry for entry in memory.entries(tx, name) if entry[1].alive(time.time()))
+        return {"memory": [(key, kept.value, when(kept.expires_at)) for key, kept in islice(alive, 100)]}
+    if tab == "dead-letters":
+        ids = islice(letters.ids(tx, [name], LETTER_REASONS, backwards=True), _ROWS)
+        return {"letters": [sight.run(letter_view(known_letter(tx, letter))) for letter in ids]}
+    return {}
+
+
+def _diff(tx: Tx, flow: str, number: int) -> list[str]:
+    before, after = (
+        stored.source.splitlines()[:_MOST_DIFF_LINES] if (stored := flows.get_version(tx, flow, n)) else []
+        for n in (number - 1, number)
+    )
+    return list(difflib.unified_diff(before, after, lineterm=""))[2:]
+
+
+@router.post("/flows/{name}/preview")
+async def preview(request: Request, host: TheHost, name: FlowName) -> Response:
+    """The editor's text as a diagram, or its problems. Nothing is deployed."""
+    body = await Incoming(request.scope, request.receive).raw(MAX_FILE_BYTES)
+    try:
+        candidate = await run_in_threadpool(host.deployer.read_flow, name, body)
+    except InvalidDocument as invalid:
+        return render(request, "preview.html", problems=invalid.problems)
+    return render(
+        request, "preview.html", problems=(), boxes=draw(candidate.flow.steps), triggers=candidate.flow.on.summaries()
+    )

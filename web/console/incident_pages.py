@@ -1,0 +1,5 @@
+"""Dead letters, alerts and usage."""
+
+from fastapi import APIRouter
+
+router = APIRouter()

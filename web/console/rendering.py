@@ -1,0 +1,94 @@
+"""Renders a page, with what every page shows and the headers that keep users' text from being anything else."""
+
+import json
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from fastapi import Request
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+
+from ...engine.errors import Refusal
+from ...engine.members import ROLES
+from ...engine.units import format_duration
+from ...engine.values import Json, as_text
+from ..api.stop import stop_view
+from .diagram import caught_in
+
+HEADERS = {
+    "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "connect-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "same-origin",
+    "cache-control": "no-store",
+}
+_MOST_CHARACTERS = 100_000
+
+
+def _pretty(value: Json) -> str:
+    """Spelled here, never in the browser, whose numbers would round a long integer."""
+    compact = as_text(value)
+    if len(compact) > _MOST_CHARACTERS:
+        return f"{compact[:_MOST_CHARACTERS]}… (cut here; the API has all of it)"
+    return json.dumps(value, indent=2, ensure_ascii=False)
+
+
+def _took(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms" if seconds >= 0.001 else "<1 ms"
+    return f"{seconds:.1f} s" if seconds < 120 else format_duration(round(seconds / 60) * 60)
+
+
+_templates = Environment(
+    loader=FileSystemLoader(Path(__file__).parent / "templates"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    auto_reload=False,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.globals["caught_in"] = caught_in
+_templates.filters.update(
+    pretty=_pretty,
+    text=as_text,
+    took=_took,
+    segment=lambda name: quote(str(name), safe=""),
+    number="{:,}".format,
+    counted=lambda number, noun: f"{number:,} {noun}{'' if number == 1 else 's'}",
+)
+
+
+def render(request: Request, template: str, status: int = 200, /, **content: Any) -> Response:
+    def here(**changes: object) -> str:
+        """This page's address, with its query changed. None removes a name."""
+        query = {name: value for name, value in (dict(request.query_params) | changes).items() if value is not None}
+        return quote(request.scope["path"]) + (f"?{urlencode(query)}" if query else "")
+
+    who, sessions = getattr(request.state, "who", None), request.app.state.sessions
+    page = _templates.get_template(template).render(
+        member=who and who.member,
+        may={may.name.lower() for may in ROLES[who.member.role]} if who else set(),
+        stop=stop_view(request.app.state.host.hub) if who else None,
+        csrf=sessions.csrf_token(request.cookies.get(sessions.cookie_name, "")),
+        section=request.scope["path"].split("/")[1] or "flows",
+        here=here,
+        **content,
+    )
+    return HTMLResponse(page.encode(errors="replace"), status, HEADERS)
+
+
+def is_page(request: Request) -> bool:
+    """Whether a browser is asking to show this."""
+    wants_html = "text/html" in request.headers.get("accept", "")
+    return wants_html and request.method == "GET" and not request.scope["path"].startswith("/api/")
+
+
+def refusal_page(request: Request, refusal: Refusal) -> Response:
+    if refusal.status == 401:
+        query = request.scope["query_string"].decode("latin-1")
+        wanted = quote(request.scope["path"]) + (f"?{query}" if query else "")
+        return RedirectResponse("/login?" + urlencode({"next": wanted}), 303)
+    return render(request, "refused.html", refusal.status, refusal=refusal)

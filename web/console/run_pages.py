@@ -1,0 +1,90 @@
+"""The list of runs, and one run's page."""
+
+import time
+from itertools import islice, takewhile
+
+from fastapi import APIRouter, Request
+from starlette.responses import Response
+
+from ...actors.run_ids import first_id_at
+from ...engine.errors import Refusal
+from ...engine.runs import STATUSES
+from ...engine.units import parse_duration, parse_time
+from ...engine.values import Json
+from ...storage import runs
+from ..api.common import Paging, Sees, TheHost, flows_named, one_of
+from ..views import run_details, run_view, stored_run
+from .diagram import draw
+from .rendering import render
+
+router = APIRouter()
+_RUNS_A_PAGE = 50
+_MOST_CHILDREN = 50
+
+
+@router.get("/runs")
+def runs_page(
+    request: Request,
+    host: TheHost,
+    page: Paging,
+    sight: Sees,
+    flow: str = "",
+    status: str = "",
+    within: str = "",
+    before: str = "",
+) -> Response:
+    try:
+        until = parse_time(before).timestamp() if before else time.time()
+        oldest = first_id_at(until - parse_duration(within)) if within else ""
+    except ValueError as error:
+        raise Refusal(400, "bad_request", str(error)) from None
+    cursor = page.cursor or (first_id_at(until) if before else None)
+    with host.hub.store.reading() as tx:
+        ids = runs.newest(
+            tx, flows_named(host, flow), one_of(status, STATUSES, "status"), cursor, everything=not (flow or status)
+        )
+        found = list(islice(takewhile(oldest.__le__, ids), _RUNS_A_PAGE + 1))
+        rows = [sight.run(run_view(stored_run(tx, run))) for run in found[:_RUNS_A_PAGE]]
+    wanted = {"flow": flow, "status": status, "within": within, "before": before}
+    more = found[-2] if len(found) > _RUNS_A_PAGE else None
+    return render(
+        request, "runs.html", runs=rows, wanted=wanted, flows=host.hub.catalog.flows, statuses=STATUSES, more=more
+    )
+
+
+@router.get("/runs/{run}")
+def run_page(
+    request: Request, host: TheHost, run: str, sight: Sees, step: int | None = None, tab: str = ""
+) -> Response:
+    catalog = host.hub.catalog
+    with host.hub.store.reading() as tx:
+        stored = stored_run(tx, run)
+        view = sight.run(run_details(tx, catalog, stored))
+        flow = catalog.version(tx, stored.flow, stored.version) if stored.version else catalog.known[stored.flow].flow
+        kept = (runs.get(tx, child) for child in islice(runs.children(tx, run), _MOST_CHILDREN + 1))
+        children = [sight.run(run_view(child)) for child in kept if child]
+    steps = view["steps"]
+    visits: dict[str, list[int]] = {}
+    for index, entry in enumerate(steps):
+        visits.setdefault(entry["place"], []).append(index)
+    chosen = step if step is not None and 0 <= step < len(steps) else _most_telling(view)
+    return render(
+        request,
+        "run.html",
+        run=view,
+        took=stored.ended_at - stored.started_at if stored.ended_at and stored.started_at else None,
+        boxes=draw(flow.steps, visits) if flow and sight.of_definition(stored.flow) else None,
+        chosen=chosen,
+        siblings=[] if chosen is None else visits[steps[chosen]["place"]],
+        tab=tab,
+        children=children[:_MOST_CHILDREN],
+        more_children=len(children) > _MOST_CHILDREN,
+    )
+
+
+def _most_telling(run: dict[str, Json]) -> int | None:
+    """The step that ended the run, else the one that it is at."""
+    steps, culprit = run["steps"], (run["error"] or {}).get("step")
+    failed = (index for index, step in enumerate(steps) if step["status"] == "failed" and step["error"])
+    last = len(steps) - 1 if steps else None
+    return next((index for index in failed if steps[index]["error"]["step"] == culprit), last)

@@ -1,0 +1,88 @@
+// Buttons and forms say what they do in data- attributes:
+//   data-api, data-method (POST), data-body (JSON)   the request; {field} in the path is a form's field
+//   data-raw="field"   send that field's text as it is, so that long integers stay exact
+//   data-confirm       ask first        data-done   say this afterwards        data-then   go there afterwards
+// In the last two, {name} is that part of the reply. A form's field may have data-type: number or list.
+import { ask, call, fill, tell } from "./requests.js";
+import { refresh, show } from "./live.js";
+import { goToLine, setOnFailure } from "./editor.js";
+
+function fieldsOf(form) {
+  const fields = {};
+  for (const field of form.querySelectorAll("[name]")) {
+    if (field.dataset.type === "list") {
+      fields[field.name] ??= [];
+      if (field.checked) fields[field.name].push(field.value);
+    } else if (field.type === "checkbox") fields[field.name] = field.checked;
+    else if (field.dataset.type === "number") fields[field.name] = field.value === "" ? null : Number(field.value);
+    else fields[field.name] = field.value;
+  }
+  return fields;
+}
+
+async function agreesToRepeat(path, body) {
+  const { again } = await call("POST", path, JSON.stringify({ ...JSON.parse(body), dry_run: true }));
+  const names = [...new Set(again.map((step) => step.id ?? step.kind))].join(", ");
+  const repeated = names ? `These finished steps happen again: ${names}. ` : "No finished step happens again. ";
+  return ask(`${repeated}Calls from here on get new idempotency keys.`, "Retry from here");
+}
+
+async function offerRetry(path, body, blocked) {
+  const runs = blocked.length === 1 ? "1 run" : `${blocked.length} runs`;
+  if (await ask(`Saved. This entry was blocking ${runs}.`, `Retry ${runs}`, "Not now")) {
+    tell(`${(await call("PUT", `${path}?retry=true`, body)).retried} retried.`);
+  }
+}
+
+async function act(source, button) {
+  const data = source.dataset;
+  const fields = source instanceof HTMLFormElement ? fieldsOf(source) : {};
+  const path = fill(data.api, fields, encodeURIComponent);
+  let body = data.raw ? fields[data.raw] : (data.body ?? JSON.stringify(fields));
+  if (data.wrap) body = `{"${data.wrap}": ${fields.json ? body : JSON.stringify(body)}}`;
+  if (source.ariaBusy) return;
+  source.ariaBusy = "true"; // a double click must not run it twice
+  try {
+    if (data.confirm && !(await ask(data.confirm, button.textContent))) return;
+    if ("rehearse" in data && !(await agreesToRepeat(path, body))) return;
+    const reply = await call(data.method ?? "POST", path, body);
+    if (data.then) return location.assign(fill(data.then, reply, encodeURIComponent));
+    const dialog = source.closest("dialog");
+    dialog?.close();
+    dialog?.querySelector("form")?.reset();
+    if (data.done) tell(fill(data.done, reply));
+    if (reply.blocked?.length) await offerRetry(path, body, reply.blocked);
+    await refresh();
+  } catch (error) {
+    tell(error.message, true);
+  } finally {
+    source.ariaBusy = null;
+  }
+}
+
+document.addEventListener("click", (event) => {
+  const target = event.target.closest("button, a, [data-line]");
+  if (!target) return;
+  const data = target.dataset;
+  if (data.open) document.getElementById(data.open).showModal();
+  else if ("close" in data) target.closest("dialog").close();
+  else if (data.api) act(target, target);
+  else if (data.line) goToLine(Number(data.line));
+  else if ("soft" in data && !(event.ctrlKey || event.metaKey || event.shiftKey)) show(target.href);
+  else return;
+  event.preventDefault();
+});
+
+document.addEventListener("submit", (event) => {
+  const form = event.target;
+  if (form.dataset.api) act(form, event.submitter ?? form.querySelector("button"));
+  else if ("onFailure" in form.dataset) setOnFailure(form.elements.on_failure.value);
+  else return;
+  event.preventDefault();
+});
+
+document.addEventListener("change", ({ target }) => target.closest("form[data-auto]")?.submit());
+
+const theme = document.getElementById("theme");
+theme.value = document.documentElement.dataset.theme;
+theme.addEventListener("change", () => localStorage.setItem("theme", (document.documentElement.dataset.theme = theme.value)));

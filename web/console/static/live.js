@@ -1,0 +1,60 @@
+// Keeps each [data-live] region as the server would render it now, while the page is in view.
+const EVERY_MS = 2000;
+const FOCUSABLE = "a, button, input, select, textarea, [tabindex]";
+const regions = [...document.querySelectorAll("[data-live]")];
+const rendered = new Map(regions.map((region) => [region, region.innerHTML]));
+let latest = 0;
+
+function localise(root) {
+  for (const time of root.querySelectorAll("time")) {
+    const moment = new Date(time.dateTime);
+    const today = moment.toDateString() === new Date().toDateString();
+    time.textContent = moment.toLocaleString([], { dateStyle: today ? undefined : "medium", timeStyle: "medium" });
+    time.title = time.dateTime;
+  }
+}
+
+function inUse(region) {
+  const selection = getSelection();
+  const typing = region.contains(document.activeElement) && document.activeElement.matches("input, select, textarea");
+  return typing || (!selection.isCollapsed && region.contains(selection.anchorNode));
+}
+
+function replace(region, fresh) {
+  const focused = [...region.querySelectorAll(FOCUSABLE)].indexOf(document.activeElement);
+  rendered.set(region, fresh.innerHTML);
+  region.className = fresh.className;
+  region.replaceChildren(...fresh.childNodes);
+  localise(region);
+  region.querySelectorAll(FOCUSABLE)[focused]?.focus({ preventScroll: true });
+}
+
+export async function refresh(unasked = false) {
+  const mine = ++latest;
+  const reply = await fetch(location.href, { headers: { Accept: "text/html" } }).catch(() => null);
+  const text = await reply?.text().catch(() => null);
+  document.getElementById("offline").hidden = Boolean(text) && reply.status < 500;
+  if (reply?.redirected) return location.reload();
+  if (!text || mine !== latest) return;
+  const page = new DOMParser().parseFromString(text, "text/html");
+  if (reply.ok) document.title = page.title;
+  for (const region of regions) {
+    const fresh = page.getElementById(region.id);
+    const busy = "held" in region.dataset || (unasked && inUse(region));
+    if (fresh && !busy && fresh.innerHTML !== rendered.get(region)) replace(region, fresh);
+  }
+}
+
+export async function show(address) {
+  history.replaceState(null, "", address);
+  await refresh();
+  document.getElementById(location.hash.slice(1))?.scrollIntoView({ block: "nearest" });
+}
+
+async function keepFresh() {
+  if (!document.hidden) await refresh(true);
+  setTimeout(keepFresh, EVERY_MS);
+}
+
+localise(document);
+if (document.getElementById("stop-button")) setTimeout(keepFresh, EVERY_MS);

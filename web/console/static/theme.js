@@ -1,0 +1,2 @@
+// Runs before the first paint, so a dark page never flashes white.
+document.documentElement.dataset.theme = localStorage.getItem("theme") ?? "";
