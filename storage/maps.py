@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ..engine.runs import Run
 from ..engine.values import Json, unpack
-from .layout import Table, key, prefix
+from .layout import Table, key, parts, prefix
 from .rows import distinct_firsts
 from .store import Tx
 
@@ -50,3 +50,16 @@ def forget_blocked(tx: Tx, run: Run) -> None:
 def blocked(tx: Tx, name: str, entry: str, after: str | None = None) -> Iterator[str]:
     rows = tx.scan(Table.BLOCKED, prefix(name, entry), after=after.encode() if after else None)
     return (run.decode() for run, _ in rows)
+
+
+def blocking_names(tx: Tx) -> Iterator[str]:
+    return distinct_firsts(tx, Table.BLOCKED)
+
+
+def blocking_keys(tx: Tx, name: str) -> Iterator[str]:
+    """Each once. It skips from one to the next, however many runs they block."""
+    after = None
+    while found := next(tx.scan(Table.BLOCKED, prefix(name), after=after), None):
+        entry = parts(found[0])[0]
+        after = prefix(entry) + b"\xff"
+        yield entry

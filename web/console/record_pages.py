@@ -2,4 +2,7 @@
 
 from fastapi import APIRouter
 
+from . import map_pages
+
 router = APIRouter()
+router.include_router(map_pages.router)

@@ -1,0 +1,72 @@
+"""The list of maps, and one map's entries with the missing keys that block runs."""
+
+from collections.abc import Iterator
+from itertools import islice
+from urllib.parse import quote
+
+from fastapi import APIRouter, Request
+from starlette.responses import RedirectResponse, Response
+
+from ...engine.errors import Refusal
+from ...engine.values import Json, dump_json
+from ...storage import maps, runs
+from ...storage.store import Tx
+from ..api.common import Paging, Sees, TheHost, label
+from ..privacy import Sight
+from .paging import one_page
+from .rendering import render
+
+router = APIRouter()
+_MOST_KEYS = 50
+_MOST_RUNS = 100
+
+
+def _blocking(tx: Tx, sight: Sight, name: str) -> Iterator[dict[str, Json]]:
+    """A missing key is a run's data, so it shows only to those who may see that run's."""
+    for key in maps.blocking_keys(tx, name):
+        ids = list(islice(maps.blocked(tx, name, key), _MOST_RUNS + 1))
+        if first := next((run for its_id in ids if (run := runs.get(tx, its_id)) and sight.of_data(run.flow)), None):
+            count = {"runs": min(len(ids), _MOST_RUNS), "more": len(ids) > _MOST_RUNS}
+            yield count | {"key": key, "run": first.id, "saved": bool(maps.get(tx, name, key))}
+
+
+def _form(key: str, found: list[Json]) -> dict[str, Json]:
+    """Text that a field would not give back as it is goes in as JSON."""
+    value = found[0] if found else ""
+    plain = isinstance(value, str) and value.isprintable()
+    return {"key": key, "value": value if plain else dump_json(value), "json": not plain}
+
+
+@router.get("/maps")
+def maps_page(request: Request, host: TheHost, page: Paging, sight: Sees, name: str = "") -> Response:
+    if name:
+        if "/" in name or name in (".", ".."):
+            raise Refusal(400, "bad_request", "a map's name cannot have a slash, or be . or ..")
+        return RedirectResponse(f"/maps/{quote(label(name), safe='')}", 303)
+    with host.hub.store.reading() as tx:
+        names, more = one_page(page, maps.names(tx, page.cursor), str)
+        # Only a member who may see data can get a key, so the others are spared the search.
+        candidates = maps.blocking_names(tx) if request.state.who.member.sees_data(sealed=False) else iter(())
+        blocking = [found for found in candidates if any(_blocking(tx, sight, found))]
+    without_entries = [] if page.cursor else blocking
+    listed = sorted({*names, *without_entries}, key=lambda found: (found not in blocking, found))
+    return render(request, "maps.html", names=listed, blocking=blocking, more=more)
+
+
+@router.get("/maps/{name}")
+def map_page(request: Request, host: TheHost, name: str, page: Paging, sight: Sees, key: str = "") -> Response:
+    name = label(name)
+    with host.hub.store.reading() as tx:
+        entries, more = one_page(page, maps.entries(tx, name, page.cursor), lambda entry: entry[0])
+        blocking = list(islice(_blocking(tx, sight, name), _MOST_KEYS + 1))
+        form = _form(key, maps.get(tx, name, label(key)) if key else [])
+    return render(
+        request,
+        "map.html",
+        name=name,
+        entries=entries,
+        more=more,
+        blocking=blocking[:_MOST_KEYS],
+        more_blocking=len(blocking) > _MOST_KEYS,
+        form=form,
+    )
