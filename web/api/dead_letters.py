@@ -1,6 +1,6 @@
 """Dead letters: looking at them, replay and discard."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from fastapi import APIRouter, Request
 
@@ -10,6 +10,7 @@ from ...engine.alerts import LETTER_REASONS
 from ...engine.errors import Refusal
 from ...engine.model import Model
 from ...storage import letters
+from ...storage.store import Tx
 from ..access import Caller, Who
 from ..replies import Reply
 from ..views import letter_details, letter_view
@@ -26,13 +27,17 @@ class LetterFilter(Model):
     all: bool = False
 
 
+def newest_letters(host: Host, tx: Tx, flow: str | None, reason: str | None, cursor: str | None) -> Iterator[str]:
+    reasons = one_of(reason, LETTER_REASONS, "reason")
+    return letters.ids(tx, flows_named(host, flow), reasons, after=cursor, backwards=True)
+
+
 @router.get("")
 async def list_letters(
     host: TheHost, page: Paging, sight: Sees, flow: str | None = None, reason: str | None = None
 ) -> Reply:
-    reasons = one_of(reason, LETTER_REASONS, "reason")
     with host.hub.store.reading() as tx:
-        ids = letters.ids(tx, flows_named(host, flow), reasons, after=page.cursor, backwards=True)
+        ids = newest_letters(host, tx, flow, reason, page.cursor)
         return page.of(ids, lambda letter: sight.run(letter_view(mending.known_letter(tx, letter))), str)
 
 

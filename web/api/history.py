@@ -13,8 +13,9 @@ from ...engine.alert_rule import AlertRule
 from ...engine.alerts import SEVERITIES
 from ...engine.errors import Refusal
 from ...engine.model import Model, whole_number
-from ...engine.values import dump_json
+from ...engine.values import Json, dump_json
 from ...storage import counts, logs
+from ...storage.store import Tx
 from ..access import Caller
 from ..replies import Reply
 from ..report import report
@@ -62,27 +63,28 @@ async def list_audit(host: TheHost, page: Paging, sight: Sees) -> Reply:
 @router.get("/usage")
 def usage(host: TheHost, month: Annotated[str | None, Query(pattern=r"^\d{4}-\d\d$")] = None) -> Reply:
     """Credit and message totals since the store began, and one month's guard hits."""
-    month = month or month_of(time.time())
     with host.hub.store.reading() as tx:
-        all_hits = counts.under(tx, "hits")
-        messages = {
-            "accepted": sum(counts.under(tx, "accepted").values()),
-            "repeats": sum(counts.under(tx, "repeats").values()),
-            "dead_letters": sum(counts.under(tx, "letters").values()),
-            "dead_letters_evicted": sum(number for name, number in all_hits.items() if name[2] == "dead_letters"),
-            "removed_by_age": counts.get(tx, "removed", "expired"),
-            "removed_for_room": counts.get(tx, "removed", "for_room"),
-        }
-        account = {"credits_used": counts.get(tx, "credits"), "balance": credit.account(tx)[0]}
-    hits = [
-        {"flow": flow, "guard": guard, "step": step or None, "count": number}
-        for (flow, its_month, guard, step), number in all_hits.items()
-        if its_month == month
-    ]
+        return Reply(usage_view(tx, month or month_of(time.time())))
+
+
+def usage_view(tx: Tx, month: str) -> dict[str, Json]:
+    all_hits = counts.under(tx, "hits")
+    messages = {
+        "accepted": sum(counts.under(tx, "accepted").values()),
+        "repeats": sum(counts.under(tx, "repeats").values()),
+        "dead_letters": sum(counts.under(tx, "letters").values()),
+        "dead_letters_evicted": sum(number for name, number in all_hits.items() if name[2] == "dead_letters"),
+        "removed_by_age": counts.get(tx, "removed", "expired"),
+        "removed_for_room": counts.get(tx, "removed", "for_room"),
+    }
+    hits = []
     by_guard: Counter[str] = Counter()
-    for (_flow, its_month, guard, _step), number in all_hits.items():
-        by_guard.update({guard: number} if its_month == month else {})
-    return Reply(account | {"month": month, "guard_hits": by_guard, "hits": hits, "messages": messages})
+    for (flow, its_month, guard, step), number in all_hits.items():
+        if its_month == month:
+            hits.append({"flow": flow, "guard": guard, "step": step or None, "count": number})
+            by_guard[guard] += number
+    account = {"credits_used": counts.get(tx, "credits"), "balance": credit.account(tx)[0]}
+    return account | {"month": month, "guard_hits": by_guard, "hits": hits, "messages": messages}
 
 
 class CreditChange(Model):

@@ -1,5 +1,79 @@
 """Dead letters, alerts and usage."""
 
-from fastapi import APIRouter
+import time
+from itertools import islice, product
+
+from fastapi import APIRouter, Request
+from starlette.responses import Response
+
+from ...actors.transitions import mending, telling
+from ...actors.transitions.records import month_of
+from ...engine.alerts import LETTER_REASONS, SEVERITIES
+from ...storage import counts
+from ..api.common import Paging, Sees, TheHost, flows_named, one_of
+from ..api.dead_letters import newest_letters
+from ..api.history import usage_view
+from ..report import report
+from ..views import letter_details, letter_view
+from .rendering import render
 
 router = APIRouter()
+_LETTERS_A_PAGE = 50
+_MEANINGS = {
+    "repeatedly_failed": "It was delivered three times without finishing.",
+    "retries_exhausted": "A call used all its attempts, and nothing caught the failure.",
+    "expired": "It waited longer than the flow's max_age.",
+    "redeployed": "Its version was replaced before it finished.",
+    "backlog": "Too many messages were waiting.",
+    "unreadable": "The stored input is damaged, so it cannot be replayed.",
+    "rejected": "The host could not take it.",
+}
+
+
+@router.get("/dead-letters")
+def letters_page(
+    request: Request, host: TheHost, page: Paging, sight: Sees, flow: str = "", reason: str = ""
+) -> Response:
+    with host.hub.store.reading() as tx:
+        found = list(islice(newest_letters(host, tx, flow, reason, page.cursor), _LETTERS_A_PAGE + 1))
+        rows = [sight.run(letter_view(mending.known_letter(tx, letter))) for letter in found[:_LETTERS_A_PAGE]]
+        held = counts.under(tx, "letters")
+    matching = product(flows_named(host, flow), one_of(reason, LETTER_REASONS, "reason"))
+    # A removed flow may still have letters.
+    flows = {*host.hub.catalog.flows, *(name[0] for name, number in held.items() if number), flow} - {""}
+    return render(
+        request,
+        "letters.html",
+        letters=rows,
+        total=sum(held.get(name, 0) for name in matching),
+        wanted={"flow": flow, "reason": reason.lower()},
+        flows=sorted(flows),
+        reasons=LETTER_REASONS,
+        more=found[-2] if len(found) > _LETTERS_A_PAGE else None,
+    )
+
+
+@router.get("/dead-letters/{letter}")
+def letter_page(request: Request, host: TheHost, letter: str, sight: Sees) -> Response:
+    with host.hub.store.reading() as tx:
+        view = sight.run(letter_details(tx, mending.known_letter(tx, letter)))
+    return render(request, "letter.html", letter=view, meaning=_MEANINGS[view["reason"]])
+
+
+@router.get("/alerts")
+def alerts_page(request: Request, host: TheHost, sight: Sees) -> Response:
+    catalog = host.hub.catalog
+    with host.hub.store.reading() as tx:
+        view, rule = report(host.hub, tx, sight, time.time()), telling.alert_rule(tx)
+    # The rule may name a flow that is not deployed, and saving the form must keep it.
+    flows = sorted({*catalog.flows, *rule.flows})
+    return render(
+        request, "alerts.html", report=view, rule=rule, flows=flows, kinds=SEVERITIES, members=catalog.settings.roster
+    )
+
+
+@router.get("/usage")
+def usage_page(request: Request, host: TheHost) -> Response:
+    with host.hub.store.reading() as tx:
+        view = usage_view(tx, month_of(time.time()))
+    return render(request, "usage.html", usage=view)
