@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from fuseway.actors.notifier_channels import send
+from fuseway.actors.notifier.channels import send
 from fuseway.engine.document import InvalidDocument
 from fuseway.engine.settings import load_settings
 from fuseway.storage.deliveries import Delivery
@@ -156,8 +156,8 @@ def test_a_hanging_mail_server_holds_up_no_run_no_chat_and_no_shutdown(daemon, m
 def test_a_delivery_that_passes_its_deadline_after_a_day_is_given_up(daemon, mail):
     mail.answer = None
     prelude = """
-        from fuseway.actors import notifier_channels, notifier_outbox
-        notifier_channels.DEADLINE_S, notifier_outbox.DAY_S = 0.2, 0
+        from fuseway.actors.notifier import channels, outbox
+        channels.DEADLINE_S, outbox.DAY_S = 0.2, 0
     """
     daemon.start(fuseway=settings(mail), tell=TELL, prelude=prelude)
     daemon.trigger("tell", {"text": "hello"})

@@ -5,19 +5,19 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
-from ..engine import topics
-from ..engine.triggers import Device
-from ..engine.values import pack
-from ..storage.layout import Table
-from .catalog import Catalog, Deployed
-from .commit import Commit
-from .hub import Hub
-from .mqtt_packets import Publication, Verdict
-from .transitions import records
-from .writer import Job
+from ...engine import topics
+from ...engine.triggers import Device
+from ...engine.values import pack
+from ...storage.layout import Table
+from ..catalog import Catalog, Deployed
+from ..commit import Commit
+from ..hub import Hub
+from ..transitions import records
+from ..writer import Job
+from .packets import Publication, Verdict
 
 if TYPE_CHECKING:
-    from .mqtt_link import Link
+    from .link import Link
 
 _KEY = b"mqtt"
 _MOST_RETIRED = 1000

@@ -7,25 +7,25 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from ..engine import topics
-from ..engine.bodies import read_body, read_reply
-from ..engine.errors import Refusal
-from ..engine.runs import Message
-from ..engine.steps.device import read_device
-from ..engine.triggers import Device
-from ..engine.units import format_size
-from ..engine.values import Json
-from ..storage import seen
-from ..storage.store import Tx
-from .admission import Arrival, check_open, compose
-from .catalog import Deployed
-from .commit import Commit
-from .hub import Hub
-from .messages import FlowMessage, Offer
-from .mqtt_packets import RECEIVE_MAXIMUM, Publication
-from .mqtt_subscriptions import Subscriptions
-from .transitions import intake, records
-from .writer import Job
+from ...engine import topics
+from ...engine.bodies import read_body, read_reply
+from ...engine.errors import Refusal
+from ...engine.runs import Message
+from ...engine.steps.device import read_device
+from ...engine.triggers import Device
+from ...engine.units import format_size
+from ...engine.values import Json
+from ...storage import seen
+from ...storage.store import Tx
+from ..admission import Arrival, check_open, compose
+from ..catalog import Deployed
+from ..commit import Commit
+from ..hub import Hub
+from ..messages import FlowMessage, Offer
+from ..transitions import intake, records
+from ..writer import Job
+from .packets import RECEIVE_MAXIMUM, Publication
+from .subscriptions import Subscriptions
 
 _MOST_IN_ROUND = RECEIVE_MAXIMUM // 2  # the other half arrives meanwhile
 _MOST_WAITING = 10 * RECEIVE_MAXIMUM  # only QoS 0, which the broker does not pace, can reach this

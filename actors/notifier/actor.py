@@ -4,13 +4,13 @@ import threading
 import time
 from collections.abc import Callable
 
-from ..storage import deliveries
-from ..storage.deliveries import Delivery
-from . import notifier_outbox as outbox
-from .actor import Actor, Mailbox, log
-from .hub import Hub
-from .notifier_outbox import Outcome
-from .writer import Job
+from ...storage import deliveries
+from ...storage.deliveries import Delivery
+from ..actor import Actor, Mailbox, log
+from ..hub import Hub
+from ..writer import Job
+from . import outbox
+from .outbox import Outcome
 
 _CHANNELS = ("email", "chat")
 _PURPOSES = ("alert", "failure", "notify")  # the most urgent first
@@ -79,7 +79,7 @@ class Notifier(Actor[Done]):
             if taken.exception() or not taken.result():
                 return None
         try:
-            from .notifier_channels import send  # a host that sends nothing does not pay for the clients
+            from .channels import send  # a host that sends nothing does not pay for the clients
 
             return send(hub.catalog.settings, delivery, lambda: self._held(delivery))
         except Exception as error:  # one odd delivery must not block its channel; the error's text may hold a secret

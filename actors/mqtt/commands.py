@@ -6,16 +6,16 @@ import time
 from functools import partial
 from typing import TYPE_CHECKING
 
-from ..engine.values import dump_json
-from ..storage import outbox
-from .commit import Commit
-from .hub import Hub
-from .mqtt_packets import NOT_SENT, Verdict
-from .transitions import devices, records
-from .writer import Job
+from ...engine.values import dump_json
+from ...storage import outbox
+from ..commit import Commit
+from ..hub import Hub
+from ..transitions import devices, records
+from ..writer import Job
+from .packets import NOT_SENT, Verdict
 
 if TYPE_CHECKING:
-    from .mqtt_link import Link
+    from .link import Link
 
 _NO_SUBSCRIBERS = 0x10
 _RETRY_S = 2

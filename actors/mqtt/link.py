@@ -21,13 +21,13 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.subscribeoptions import SubscribeOptions
 
-from ..engine.errors import StepError
-from ..engine.mqtt_settings import MqttSettings
-from ..engine.scopes import PlainScope
-from .actor import log
-from .hub import Hub
-from .mqtt_packets import NOT_SENT, RECEIVE_MAXIMUM, OnVerdict, Publication, Verdict
-from .secrets import find_secret
+from ...engine.errors import StepError
+from ...engine.mqtt_settings import MqttSettings
+from ...engine.scopes import PlainScope
+from ..actor import log
+from ..hub import Hub
+from ..secrets import find_secret
+from .packets import NOT_SENT, RECEIVE_MAXIMUM, OnVerdict, Publication, Verdict
 
 _KEEPALIVE_S = 30
 _FOREVER = 0xFFFFFFFF

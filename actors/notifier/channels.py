@@ -15,15 +15,15 @@ from typing import Any
 import aiosmtplib
 import httpx
 
-from ..engine.delivery_settings import ChatSettings, SmtpSettings, is_web_address
-from ..engine.errors import StepError
-from ..engine.expressions import Template
-from ..engine.scopes import PlainScope
-from ..engine.settings import Settings
-from ..storage.deliveries import Delivery
-from .notifier_outbox import Outcome
-from .run_ids import time_of
-from .secrets import find_secret
+from ...engine.delivery_settings import ChatSettings, SmtpSettings, is_web_address
+from ...engine.errors import StepError
+from ...engine.expressions import Template
+from ...engine.scopes import PlainScope
+from ...engine.settings import Settings
+from ...storage.deliveries import Delivery
+from ..run_ids import time_of
+from ..secrets import find_secret
+from .outbox import Outcome
 
 DEADLINE_S = 60
 _QUIT_S = 1

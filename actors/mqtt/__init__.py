@@ -1,0 +1,5 @@
+"""The link to an MQTT broker: devices' messages in, commands out."""
+
+from .actor import Mqtt
+
+__all__ = ["Mqtt"]
