@@ -2,6 +2,7 @@
 
 import heapq
 import time
+from collections.abc import Iterator
 from itertools import groupby
 
 from fastapi import APIRouter, Request
@@ -20,18 +21,18 @@ from ..incoming import Incoming
 from ..privacy import Sight
 from ..replies import Reply
 from ..views import when
-from .common import Paging, Sees, TheHost, label, one_of
+from .common import Page, Paging, Sees, TheHost, label, one_of
 
 router = APIRouter(prefix="/api/devices", tags=["devices"])
 _STATUSES = ("pending", "held", "delivered", "expired")
 
 
-def _reading_view(found: tuple[bytes, dict[str, Json]]) -> dict[str, Json]:
+def reading_view(found: tuple[bytes, dict[str, Json]]) -> dict[str, Json]:
     return found[1] | {"at": when(found[1]["at"])}
 
 
-def _device_view(tx: Tx, device: str) -> dict[str, Json]:
-    latest = next(map(_reading_view, readings.newest(tx, device)), {})
+def device_view(tx: Tx, device: str) -> dict[str, Json]:
+    latest = next(map(reading_view, readings.newest(tx, device)), {})
     return {
         "device": device,
         "last_reading_at": latest.get("at"),
@@ -39,23 +40,30 @@ def _device_view(tx: Tx, device: str) -> dict[str, Json]:
     }
 
 
+def device_names(tx: Tx, after: str | None) -> Iterator[str]:
+    names = heapq.merge(readings.devices(tx, after), distinct_firsts(tx, Table.DEVICE_RATES, after))
+    return (name for name, _ in groupby(names))
+
+
+def reading_cursor(page: Page) -> bytes | None:
+    try:
+        return bytes.fromhex(page.cursor) if page.cursor else None
+    except ValueError:
+        raise Refusal(400, "bad_request", "cursor: pass the 'next' of the page before") from None
+
+
 @router.get("")
 def list_devices(host: TheHost, page: Paging) -> Reply:
     """Those with readings or commands, by name."""
     with host.hub.store.reading() as tx:
-        names = heapq.merge(readings.devices(tx, page.cursor), distinct_firsts(tx, Table.DEVICE_RATES, page.cursor))
-        return page.of((name for name, _ in groupby(names)), lambda device: _device_view(tx, device), str)
+        return page.of(device_names(tx, page.cursor), lambda device: device_view(tx, device), str)
 
 
 @router.get("/{device}/readings")
 def list_readings(host: TheHost, device: str, page: Paging, sight: Sees) -> Reply:
-    try:
-        before = bytes.fromhex(page.cursor) if page.cursor else None
-    except ValueError:
-        raise Refusal(400, "bad_request", "cursor: pass the 'next' of the page before") from None
     with host.hub.store.reading() as tx:
-        newest = readings.newest(tx, label(device), before)
-        return page.of(newest, lambda found: sight.reading(_reading_view(found)), lambda found: found[0].hex())
+        newest = readings.newest(tx, label(device), reading_cursor(page))
+        return page.of(newest, lambda found: sight.reading(reading_view(found)), lambda found: found[0].hex())
 
 
 @router.get("/{device}/commands")
@@ -71,11 +79,11 @@ async def list_commands(host: TheHost, device: str, page: Paging, request: Reque
     wanted = one_of(None if status == "all" else status, _STATUSES, "status")
     with host.hub.store.reading() as tx:
         commands = outbox.history(label(device)).newest(tx, page.number())
-        views = (view for command in commands if (view := _command_view(host.hub, command))["status"] in wanted)
+        views = (view for command in commands if (view := command_view(host.hub, command))["status"] in wanted)
         return page.of(views, Sight(host.hub, request.state.who.member).command, lambda view: view["number"])
 
 
-def _command_view(hub: Hub, command: outbox.Command) -> dict[str, Json]:
+def command_view(hub: Hub, command: outbox.Command) -> dict[str, Json]:
     status = command["status"]
     if status == "pending":
         status = "expired" if command["expires_at"] <= time.time() else "held" if hub.stop else status

@@ -48,8 +48,8 @@ def maps_page(request: Request, host: TheHost, page: Paging, sight: Sees, name: 
         # Only a member who may see data can get a key, so the others are spared the search.
         candidates = maps.blocking_names(tx) if request.state.who.member.sees_data(sealed=False) else iter(())
         blocking = [found for found in candidates if any(_blocking(tx, sight, found))]
-    without_entries = [] if page.cursor else blocking
-    listed = sorted({*names, *without_entries}, key=lambda found: (found not in blocking, found))
+    first = [] if page.cursor else blocking
+    listed = sorted({*names, *first}, key=lambda found: (found not in blocking, found))
     return render(request, "maps.html", names=listed, blocking=blocking, more=more)
 
 

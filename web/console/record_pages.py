@@ -1,8 +1,34 @@
-"""The inbox, devices, maps and the audit log."""
+"""The inbox and the audit log. Its router also carries the pages of devices and maps."""
 
-from fastapi import APIRouter
+from urllib.parse import urlsplit
 
-from . import map_pages
+from fastapi import APIRouter, Request
+from starlette.responses import Response
+
+from ...storage import logs
+from ..access import Caller
+from ..api.common import Paging, Sees, TheHost
+from ..views import entry_view
+from . import device_pages, map_pages
+from .paging import one_page
+from .rendering import render
 
 router = APIRouter()
+router.include_router(device_pages.router)
 router.include_router(map_pages.router)
+
+
+@router.get("/inbox")
+def inbox_page(request: Request, host: TheHost, caller: Caller, page: Paging, sight: Sees) -> Response:
+    with host.hub.store.reading() as tx:
+        found, more = one_page(page, logs.inbox(caller.member.id).newest(tx, page.number()), lambda entry: entry["id"])
+    # The browser's session holds at this address, which may not be the one in the link.
+    entries = [sight.inbox(entry_view(entry)) | {"path": urlsplit(entry["link"]).path or "/"} for entry in found]
+    return render(request, "inbox.html", entries=entries, more=more)
+
+
+@router.get("/audit")
+def audit_page(request: Request, host: TheHost, page: Paging, sight: Sees) -> Response:
+    with host.hub.store.reading() as tx:
+        found, more = one_page(page, logs.AUDIT.newest(tx, page.number()), lambda entry: entry["id"])
+    return render(request, "audit.html", entries=[sight.audit(entry_view(entry)) for entry in found], more=more)
