@@ -58,6 +58,32 @@ WHO_MAY = {
     "/api/devices": {"GET": LOOK},
     "/api/devices/{device}/readings": {"GET": DEBUG},
     "/api/devices/{device}/commands": {"GET": DEBUG},
+    "/login": {"GET": ANYONE, "POST": ANYONE},
+    "/logout": {"POST": LOOK},
+    "/static/{name}": {"GET": ANYONE},
+    "/": {"GET": LOOK},
+    "/flows": {"GET": LOOK},
+    "/flows/{name}": {"GET": LOOK},
+    "/flows/{name}/preview": {"POST": MANAGE},
+    "/runs": {"GET": LOOK},
+    "/runs/{run}": {"GET": LOOK},
+    "/dead-letters": {"GET": LOOK},
+    "/dead-letters/{letter}": {"GET": DEBUG},
+    "/alerts": {"GET": LOOK},
+    "/usage": {"GET": LOOK},
+    "/inbox": {"GET": LOOK},
+    "/devices": {"GET": LOOK},
+    "/devices/{device}": {"GET": DEBUG},
+    "/maps": {"GET": LOOK},
+    "/maps/{name}": {"GET": DEBUG},
+    "/audit": {"GET": LOOK},
+}
+# What a page shows only when asked.
+VIEWS = {
+    "/flows/{name}": [f"?tab={tab}" for tab in ("versions", "memory", "dead-letters", "settings")],
+    "/runs/{run}": [f"?step={step}" for step in (1, 7, 9, 10)],
+    "/maps/{name}": ["?key=plain"],
+    "/devices/{device}": ["?tab=commands"],
 }
 
 # MARK is "open" or "sealed", so that a marker tells which flow it came from.
@@ -101,7 +127,7 @@ def ask(daemon, token, method, path, **request):
 
 
 def routes():
-    api = build_app(None, None)._others
+    api = build_app(None, None, None)._others
     return {(method, route.path) for route in iter_route_contexts(api.routes) for method in route.methods}
 
 
@@ -112,8 +138,10 @@ def test_every_route_admits_exactly_the_roles_that_it_should(daemon):
     for role, token in [*tokens.items(), (None, None), (None, "fw_wrong")]:
         with daemon.client_for(token) as client:
             for (method, path), who in expected.items():
-                status = client.request(method, re.sub(r"\{.*?\}", "nothing", path), json={}).status_code
-                wanted = (200, 400, 404) if role in who else (403,) if role else (401,)
+                body = {"token": tokens["viewer"]} if path == "/login" else {}
+                status = client.request(method, re.sub(r"\{.*?\}", "nothing", path), json=body).status_code
+                client.cookies.clear()
+                wanted = (200, 303, 400, 404) if role in who else (403,) if role else (401,)
                 assert status in wanted, (role, method, path)
 
 
@@ -150,10 +178,13 @@ def everything_shown(daemon, token, method):
     with daemon.client_for(token) as client:
         # Backwards, so that single letters and runs are reached before the routes that take them all.
         for _, route in sorted((route for route in routes() if route[0] == method), reverse=True):
-            paths = [route.replace("{key:path}", "plain")]
+            paths = [route.replace("{key:path}", "plain") + view for view in ("", *VIEWS.get(route, ()))]
             for name, values in names.items():
                 paths = list(dict.fromkeys(path.replace(f"{{{name}}}", value) for path in paths for value in values))
-            shown |= {path: client.request(method, path, json={}).text for path in paths}
+            for path in paths:
+                reply = client.request(method, path, json={}, headers={"Accept": "text/html"})
+                assert reply.status_code < 500, (path, reply.text)
+                shown[path] = reply.text
     return shown
 
 
@@ -180,7 +211,9 @@ def test_data_reaches_only_those_who_may_debug_and_a_sealed_flows_only_those_who
                 assert set(re.findall(rf"zq{flow}-(\w+)", str(shown))) >= PLANTED | more, role
             else:
                 assert leaks(shown, f"zq{flow}") == {}, role
-    assert "open failed" in seen["viewer"]["/api/inbox"]
+    assert "open failed" in seen["viewer"]["/api/inbox"] and "open failed" in seen["viewer"]["/inbox"]
+    pages = str([text for path, text in seen["owner"].items() if not path.startswith("/api/")])
+    assert set(re.findall(r"zqsealed-(\w+)", pages)) >= PLANTED - {"timer"} | {"source", "problem"}
 
     letter = daemon.items("/api/dead-letters", flow="open")[0]
     completed = daemon.items("/api/runs", flow="open", status="completed")[0]["id"]
@@ -272,4 +305,5 @@ def test_every_change_is_in_the_audit_log_under_its_member(daemon, partner):
     change("DELETE", "/api/tokens/{token}", "revoke_token", "viewer")
     change("POST", "/api/stop", "stop", json={"confirm": "STOP"})
     change("DELETE", "/api/stop", "lift")
-    assert covered == {route for route in routes() if route[0] != "GET"}
+    changing_nothing = {("POST", "/login"), ("POST", "/logout"), ("POST", "/flows/{name}/preview")}
+    assert covered == {route for route in routes() if route[0] != "GET"} - changing_nothing

@@ -20,13 +20,27 @@ function inUse(region) {
   return typing || (!selection.isCollapsed && region.contains(selection.anchorNode));
 }
 
+function purpose(control) {
+  const { api, method, open } = control.dataset;
+  return [control.tagName, control.name, control.getAttribute("href"), api, method, open].join(" ");
+}
+
+// Rows move, so going by position would put the next Enter on another row's button.
+function refocus(region, old) {
+  const controls = [...region.querySelectorAll(FOCUSABLE)];
+  const twin = (control) => control && controls.find((other) => purpose(other) === purpose(control));
+  region.tabIndex = -1;
+  (twin(old) ?? twin(old.closest("tr")?.querySelector("a")) ?? region).focus({ preventScroll: true });
+}
+
 function replace(region, fresh) {
-  const focused = [...region.querySelectorAll(FOCUSABLE)].indexOf(document.activeElement);
+  const focused = document.activeElement;
+  const hadFocus = focused !== region && region.contains(focused);
   rendered.set(region, fresh.innerHTML);
   region.className = fresh.className;
   region.replaceChildren(...fresh.childNodes);
   localise(region);
-  region.querySelectorAll(FOCUSABLE)[focused]?.focus({ preventScroll: true });
+  if (hadFocus) refocus(region, focused);
 }
 
 export async function refresh(unasked = false) {
