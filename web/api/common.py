@@ -46,10 +46,14 @@ class Page:
     limit: int
     cursor: str | None
 
-    def of(self, things: Iterable[T], view: Callable[[T], Json], cursor_of: Callable[[T], object]) -> Reply:
+    def cut(self, things: Iterable[T], cursor_of: Callable[[T], object]) -> tuple[list[T], str | None]:
+        """Gives this page's things, and the next page's cursor if there is one."""
         found = list(islice(things, self.limit + 1))
-        more = str(cursor_of(found[-2])) if len(found) > self.limit else None
-        return Reply({"items": [view(thing) for thing in found[: self.limit]], "next": more})
+        return found[: self.limit], str(cursor_of(found[-2])) if len(found) > self.limit else None
+
+    def of(self, things: Iterable[T], view: Callable[[T], Json], cursor_of: Callable[[T], object]) -> Reply:
+        found, more = self.cut(things, cursor_of)
+        return Reply({"items": [view(thing) for thing in found], "next": more})
 
     def of_entries(self, entries: Iterable[Entry]) -> Reply:
         return self.of(entries, entry_view, lambda entry: entry["id"])

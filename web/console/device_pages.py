@@ -9,7 +9,6 @@ from ...storage import outbox, readings
 from ..api.common import Paging, Sees, TheHost, label
 from ..api.devices import command_view, device_names, device_view, reading_cursor, reading_view
 from ..views import when
-from .paging import one_page
 from .plots import plots
 from .rendering import render
 
@@ -20,7 +19,7 @@ _MOST_PLOTS = 12
 @router.get("/devices")
 def devices_page(request: Request, host: TheHost, page: Paging) -> Response:
     with host.hub.store.reading() as tx:
-        names, more = one_page(page, device_names(tx, page.cursor), str)
+        names, more = page.cut(device_names(tx, page.cursor), str)
         devices = [device_view(tx, name) for name in names]
     return render(request, "devices.html", devices=devices, more=more)
 
@@ -31,10 +30,10 @@ def device_page(request: Request, host: TheHost, device: str, page: Paging, sigh
     with host.hub.store.reading() as tx:
         summary = device_view(tx, device)
         if tab == "commands":
-            sent, more = one_page(page, outbox.history(device).newest(tx, page.number()), lambda found: found["id"])
+            sent, more = page.cut(outbox.history(device).newest(tx, page.number()), lambda found: found["id"])
             commands = [sight.command(command_view(host.hub, command)) for command in sent]
             return render(request, "device_commands.html", device=summary, commands=commands, more=more)
-        stored, more = one_page(page, readings.newest(tx, device, reading_cursor(page)), lambda found: found[0].hex())
+        stored, more = page.cut(readings.newest(tx, device, reading_cursor(page)), lambda found: found[0].hex())
     plotted = plots([sight.reading(reading) for _, reading in reversed(stored)])
     return render(
         request,

@@ -13,7 +13,6 @@ from ...storage import maps, runs
 from ...storage.store import Tx
 from ..api.common import Paging, Sees, TheHost, label
 from ..privacy import Sight
-from .paging import one_page
 from .rendering import render
 
 router = APIRouter()
@@ -44,7 +43,7 @@ def maps_page(request: Request, host: TheHost, page: Paging, sight: Sees, name: 
             raise Refusal(400, "bad_request", "a map's name cannot have a slash, or be . or ..")
         return RedirectResponse(f"/maps/{quote(label(name), safe='')}", 303)
     with host.hub.store.reading() as tx:
-        names, more = one_page(page, maps.names(tx, page.cursor), str)
+        names, more = page.cut(maps.names(tx, page.cursor), str)
         # Only a member who may see data can get a key, so the others are spared the search.
         candidates = maps.blocking_names(tx) if request.state.who.member.sees_data(sealed=False) else iter(())
         blocking = [found for found in candidates if any(_blocking(tx, sight, found))]
@@ -57,7 +56,7 @@ def maps_page(request: Request, host: TheHost, page: Paging, sight: Sees, name: 
 def map_page(request: Request, host: TheHost, name: str, page: Paging, sight: Sees, key: str = "") -> Response:
     name = label(name)
     with host.hub.store.reading() as tx:
-        entries, more = one_page(page, maps.entries(tx, name, page.cursor), lambda entry: entry[0])
+        entries, more = page.cut(maps.entries(tx, name, page.cursor), lambda entry: entry[0])
         blocking = list(islice(_blocking(tx, sight, name), _MOST_KEYS + 1))
         form = _form(key, maps.get(tx, name, label(key)) if key else [])
     return render(

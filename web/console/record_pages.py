@@ -10,7 +10,6 @@ from ..access import Caller
 from ..api.common import Paging, Sees, TheHost
 from ..views import entry_view
 from . import device_pages, map_pages
-from .paging import one_page
 from .rendering import render
 
 router = APIRouter()
@@ -21,7 +20,7 @@ router.include_router(map_pages.router)
 @router.get("/inbox")
 def inbox_page(request: Request, host: TheHost, caller: Caller, page: Paging, sight: Sees) -> Response:
     with host.hub.store.reading() as tx:
-        found, more = one_page(page, logs.inbox(caller.member.id).newest(tx, page.number()), lambda entry: entry["id"])
+        found, more = page.cut(logs.inbox(caller.member.id).newest(tx, page.number()), lambda entry: entry["id"])
     # The browser's session holds at this address, which may not be the one in the link.
     entries = [sight.inbox(entry_view(entry)) | {"path": urlsplit(entry["link"]).path or "/"} for entry in found]
     return render(request, "inbox.html", entries=entries, more=more)
@@ -30,5 +29,5 @@ def inbox_page(request: Request, host: TheHost, caller: Caller, page: Paging, si
 @router.get("/audit")
 def audit_page(request: Request, host: TheHost, page: Paging, sight: Sees) -> Response:
     with host.hub.store.reading() as tx:
-        found, more = one_page(page, logs.AUDIT.newest(tx, page.number()), lambda entry: entry["id"])
+        found, more = page.cut(logs.AUDIT.newest(tx, page.number()), lambda entry: entry["id"])
     return render(request, "audit.html", entries=[sight.audit(entry_view(entry)) for entry in found], more=more)

@@ -8,7 +8,9 @@ from starlette.responses import Response
 
 from ...actors.run_ids import first_id_at
 from ...engine.errors import Refusal
+from ...engine.flow import Flow
 from ...engine.runs import STATUSES
+from ...engine.steps.wait import Wait
 from ...engine.units import parse_duration, parse_time
 from ...engine.values import Json
 from ...storage import runs
@@ -18,7 +20,6 @@ from .diagram import draw
 from .rendering import render
 
 router = APIRouter()
-_RUNS_A_PAGE = 50
 _MOST_CHILDREN = 50
 
 
@@ -43,10 +44,9 @@ def runs_page(
         ids = runs.newest(
             tx, flows_named(host, flow), one_of(status, STATUSES, "status"), cursor, everything=not (flow or status)
         )
-        found = list(islice(takewhile(oldest.__le__, ids), _RUNS_A_PAGE + 1))
-        rows = [sight.run(run_view(stored_run(tx, run))) for run in found[:_RUNS_A_PAGE]]
+        found, more = page.cut(takewhile(oldest.__le__, ids), str)
+        rows = [sight.run(run_view(stored_run(tx, run))) for run in found]
     wanted = {"flow": flow, "status": status, "within": within, "before": before}
-    more = found[-2] if len(found) > _RUNS_A_PAGE else None
     return render(
         request, "runs.html", runs=rows, wanted=wanted, flows=host.hub.catalog.flows, statuses=STATUSES, more=more
     )
@@ -77,6 +77,8 @@ def run_page(
         chosen=chosen,
         siblings=[] if chosen is None else visits[steps[chosen]["place"]],
         tab=tab,
+        culprit=next((entry for entry in steps if entry["status"] == "failed" and entry["error"]), None),
+        signals=_awaited_signals(flow, steps),
         children=children[:_MOST_CHILDREN],
         more_children=len(children) > _MOST_CHILDREN,
     )
@@ -88,3 +90,9 @@ def _most_telling(run: dict[str, Json]) -> int | None:
     failed = (index for index, step in enumerate(steps) if step["status"] == "failed" and step["error"])
     last = len(steps) - 1 if steps else None
     return next((index for index in failed if steps[index]["error"]["step"] == culprit), last)
+
+
+def _awaited_signals(flow: Flow | None, steps: list[Json]) -> list[str]:
+    waits = (flow.by_place.get(entry["place"]) for entry in steps if flow and entry["status"] == "waiting")
+    names = (wait.wait.signal for wait in waits if isinstance(wait, Wait))
+    return [str(name.source) for name in names if name and name.constant]

@@ -2,7 +2,8 @@
 //   data-api, data-method (POST), data-body (JSON)   the request; {field} in the path is a form's field
 //   data-raw="field"   send that field's text as it is, so that long integers stay exact
 //   data-confirm       ask first        data-done   say this afterwards        data-then   go there afterwards
-// In the last two, {name} is that part of the reply. A form's field may have data-type: number or list.
+//   data-reset         empty the form afterwards, so that Enter cannot repeat it
+// In data-done and data-then, {name} is that part of the reply. A form's field may have data-type: number or list.
 import { ask, call, fill, tell } from "./requests.js";
 import { refresh, show } from "./live.js";
 import { goToLine, setOnFailure } from "./editor.js";
@@ -50,6 +51,7 @@ async function act(source, button) {
     const dialog = source.closest("dialog");
     dialog?.close();
     dialog?.querySelector("form")?.reset();
+    if ("reset" in data) source.reset();
     if (data.done) tell(fill(data.done, reply));
     if (reply.blocked?.length) await offerRetry(path, body, reply.blocked);
     await refresh();
