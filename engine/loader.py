@@ -1,6 +1,7 @@
 """Turns a flow's text into a Flow, checking what no single key can check for itself."""
 
 import hashlib
+import re
 from dataclasses import dataclass, replace
 
 from .document import Document, InvalidDocument, Path, Problem, read_document
@@ -150,7 +151,14 @@ class _Linker:
             elif root not in names:
                 advice = suggest(root, names) or f"; an expression here can use {', '.join(sorted(names))}"
                 advice = f"; a variable is read as vars.{root}" if root in self._variables else advice
+                if dashed := self._dashed_key(root, template):
+                    advice = f"; '-' subtracts, so write ['{dashed}'] in place of .{dashed}"
                 self.refuse(self._mention(root, path), f"unknown name '{root}'{advice}")
+
+    @staticmethod
+    def _dashed_key(name: str, template: Template) -> str | None:
+        keys = re.findall(r"\.(\w+(?:-\w+)+)", str(template.source))
+        return next((key for key in keys if name in key.split("-")[1:]), None)
 
     def _mention(self, name: str, path: Path) -> Path:
         """The innermost value under `path` that holds `name`, for the sake of its line."""

@@ -1,6 +1,7 @@
 """Members, and what each role may do."""
 
 import re
+import unicodedata
 from enum import StrEnum
 from typing import Annotated, Literal
 
@@ -29,9 +30,10 @@ ROLES: dict[str, frozenset[May]] = {
 def read_member_id(written: Json) -> str:
     if isinstance(written, str) and "@" in written:
         raise ValueError("give a member's id, not an email address")
-    if type(written) not in (str, int) or not re.fullmatch(r"\w[\w.-]{0,49}", str(written)):
+    member = unicodedata.normalize("NFC", str(written))
+    if type(written) not in (str, int) or not re.fullmatch(r"\w[\w.-]{0,49}", member):
         raise ValueError("a member's id is up to 50 letters, digits, - _ or .")
-    return str(written)
+    return member
 
 
 def read_address(written: Json) -> str:

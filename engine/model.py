@@ -10,7 +10,7 @@ from pydantic_core import ErrorDetails
 
 from .document import Document, InvalidDocument, Path, Problem
 from .errors import suggest
-from .expressions import Template, compile_condition, compile_expression, compile_text, compile_value
+from .expressions import Template, compile_condition, compile_expression, compile_list, compile_text, compile_value
 from .units import format_duration, format_size, parse_duration, parse_size
 from .values import Json, kind_of
 
@@ -25,6 +25,7 @@ _EXPECTED = {
 }
 # What other tools call a key, where no spelling is close enough to suggest it.
 _ELSEWHERE = {"name": "id", "steps": "do", "trigger": "on", "triggers": "on", "params": "query", "data": "json"}
+_HOMES = {"max_turns": "on a loop, beside 'do'", "overlap": "inside 'schedule'"}
 
 
 class Misplaced(ValueError):
@@ -67,6 +68,8 @@ class Model(BaseModel):
                 return f"; it belongs inside '{field.alias or name}'"
         if key in ("catch", "except") and "try" in known:
             return "; give the try an id, and follow it with 'if: steps.ID.failed'"
+        if key in _HOMES:
+            return f"; it belongs {_HOMES[key]}"
         if _ELSEWHERE.get(key) in known:
             return f"; did you mean '{_ELSEWHERE[key]}'?"
         before = list(written)[: list(written).index(key)]
@@ -107,6 +110,8 @@ def _problem(details: ErrorDetails, document: Document) -> Problem:
         message = f"expected {expected}, not {kind_of(details['input'])}"
         if expected == "a list":
             message += "; start each item with '- '"
+            if details["input"] is None:
+                message += " and indent it, or write [] for none"
     else:
         message = details["msg"].replace("Input should be", "must be")
     if key and not isinstance(cause, Misplaced):
@@ -192,6 +197,12 @@ def _compile_map(written: Json) -> Template:
     return compile_value(written)
 
 
+def compile_credential(written: Json) -> Template:
+    """A bare `secrets.NAME` means the secret; otherwise the reference would itself become the password."""
+    bare = isinstance(written, str) and regex.fullmatch(r"secrets\.\w+", written)
+    return compile_text("{{ " + written + " }}" if bare else written)
+
+
 DAY_S = 86400
 AnyCase = BeforeValidator(lambda written: written.strip().lower() if isinstance(written, str) else written)
 OneOrMany = BeforeValidator(lambda written: written if isinstance(written, list) else [written])
@@ -203,4 +214,6 @@ OptionalValue = Annotated[Template | None, reads_with(compile_value)]
 MapValue = Annotated[Template, reads_with(_compile_map, dict[str, Any] | str)]
 Text = Annotated[Template, reads_with(compile_text, str | float)]
 Expression = Annotated[Template, reads_with(compile_expression)]
+ListValue = Annotated[Template, reads_with(compile_list, list[Any] | str)]
+Credential = Annotated[Template, reads_with(compile_credential, str | float)]
 Condition = Annotated[Template, reads_with(compile_condition, str | bool)]

@@ -1,6 +1,5 @@
 """What may stand under a flow's `on`."""
 
-import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import Annotated, Literal, Self
@@ -8,8 +7,8 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from .document import Path
-from .expressions import Template, compile_expression, compile_text
-from .model import Identifier, Model, Name, OneOrMany, reads_with
+from .expressions import Template, compile_expression
+from .model import Identifier, Model, Name, OneOrMany, compile_credential, reads_with
 from .schedule import Schedule
 from .topics import DEFAULT_DEVICE_TOPIC, read_topic_filter
 from .values import Json
@@ -20,8 +19,7 @@ _MANY = ("event", "timer", "schedule", "device", "status")
 def read_secret(written: Json) -> Template:
     if not isinstance(written, str) or not written.strip():
         raise ValueError('expected text such as "{{ secrets.NAME }}"')
-    # Without its braces the reference would itself become the password.
-    return compile_text("{{ " + written + " }}" if re.fullmatch(r"secrets\.\w+", written) else written)
+    return compile_credential(written)
 
 
 Secret = Annotated[Template, reads_with(read_secret, str)]

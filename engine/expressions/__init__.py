@@ -3,7 +3,7 @@
 from .addresses import compile_topic, compile_url
 from .problems import ExpressionError
 from .scope import Scope
-from .templates import Template, compile_condition, compile_expression, compile_text, compile_value
+from .templates import Template, compile_condition, compile_expression, compile_list, compile_text, compile_value
 
 __all__ = [
     "ExpressionError",
@@ -11,6 +11,7 @@ __all__ = [
     "Template",
     "compile_condition",
     "compile_expression",
+    "compile_list",
     "compile_text",
     "compile_topic",
     "compile_url",

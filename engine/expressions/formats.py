@@ -57,7 +57,8 @@ def _delimiter(delimiter: str) -> str:
 
 
 @helper("fromcsv from_csv", cost=800, per_char=6)
-def from_csv(work: Work, text: str, delimiter: str = ",", header: bool = True) -> list[Any]:
+def from_csv(work: Work, text: str, delimiter: str | None = None, header: bool = True) -> list[Any]:
+    assumed, delimiter = delimiter is None, "," if delimiter is None else delimiter
     work.spend(ITEM * (2 * text.count(_delimiter(delimiter)) + 8 * max(text.count("\n"), text.count("\r"))))
     reader = csv.reader(io.StringIO(text.removeprefix("\ufeff"), newline=""), delimiter=delimiter, strict=True)
     rows = (row for row in reader if "".join(row).strip())
@@ -65,6 +66,8 @@ def from_csv(work: Work, text: str, delimiter: str = ",", header: bool = True) -
         if not header:
             return list(rows)
         names = [name.strip() for name in next(rows, [])]
+        if assumed and len(names) == 1 and (other := re.search(r"[;\t|]", names[0])):
+            raise Invalid(f"the CSV header has no comma; give its delimiter, as in fromcsv({other[0]!r})")
         seen: set[str] = set()
         for name in names:
             if name in seen:

@@ -175,18 +175,27 @@ def compile_expression(value: Json) -> Template:
     return builder.template(builder.expression(_parse_bare(builder.plain), _as_json))
 
 
+def _whole_expression(value: Json) -> Parsed | None:
+    """None unless the value is one expression, with or without braces."""
+    if not isinstance(value, str):
+        return None
+    return _parse_bare(value) if _is_bare(value) else _only_expression(split(value))
+
+
 def compile_condition(value: Json) -> Template:
-    """As compile_expression, and it must give a boolean."""
+    """A boolean, or one expression that must give one."""
+    if type(value) is bool:
+        return compile_value(value)
     builder = Builder(value)
-    if _is_bare(value):
-        return builder.template(builder.expression(_parse_bare(builder.plain), _as_boolean))
-    evaluate = builder.string(builder.plain, _as_boolean) if isinstance(value, str) else builder.value(builder.plain)
-    return builder.template(lambda work: _refuse_other(evaluate(work)))
-
-
-def _refuse_other(value: Json) -> bool:
-    # No excerpt: text around an expression may hold a secret.
-    if type(value) is not bool:
+    if not (parsed := _whole_expression(builder.plain)):
         advice = "write the whole comparison in one {{ }}, or with no braces"
-        raise Invalid(f"a condition must give true or false, not {kind_of(value)}; {advice}")
-    return value
+        raise ExpressionError(f"a condition must give true or false, not {kind_of(value)}; {advice}")
+    return builder.template(builder.expression(parsed, _as_boolean))
+
+
+def compile_list(value: Json) -> Template:
+    """A list, or one expression. What that gives is for the caller to check."""
+    if not isinstance(value, list) and not _whole_expression(value):
+        advice = "write a list, or one expression such as input.items or range(3)"
+        raise ExpressionError(f"expected a list, not {kind_of(value)}; {advice}")
+    return compile_expression(value)

@@ -17,6 +17,11 @@ class If(Step):
     then: Steps
     otherwise: Steps = Field([], alias="else")
 
+    @classmethod
+    def expand(cls, written: Json) -> Json:
+        # Only an `else` shows that a blank `then` is meant: without one, its steps may have lost their indentation.
+        return {**written, "then": []} if written.get("else") and written.get("then", []) is None else written
+
     def bodies(self) -> dict[Path, list[Step]]:
         return {("then",): self.then, ("else",): self.otherwise}
 

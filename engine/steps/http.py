@@ -10,9 +10,9 @@ from ..calls import NO_JSON, HttpCall
 from ..errors import StepError, TransientError
 from ..expressions import Template, compile_text
 from ..guards.breaker import counts_as_failure
-from ..model import MapValue, OneOrMany, OptionalValue, Text, size, whole_number
+from ..model import MapValue, OneOrMany, OptionalValue, Value, size, whole_number
 from ..redaction import redact
-from ..values import Json
+from ..values import Json, as_text
 from ..visit import Visit
 from .base import checked_by, render_as, render_map
 from .call import Call, CallOptions
@@ -35,7 +35,7 @@ class HttpOptions(CallOptions):
     headers: MapValue | None = None
     json_body: OptionalValue = Field(None, alias="json")
     form: MapValue | None = None
-    body: Text | None = None
+    body: Value | None = None
     auth: HttpAuth | None = None
     ok: Annotated[list[Annotated[int, whole_number(100, 599)]], OneOrMany] = Field([])
     max_response: Annotated[int, size(1, 16 * 2**20)] = 4 * 2**20
@@ -73,9 +73,14 @@ class Http(Call):
             headers=render_map(http.headers, visit, "headers"),
             json=http.json_body.render(visit) if http.json_body else NO_JSON,
             form=render_map(http.form, visit, "form") if http.form else None,
-            body=http.body.render(visit) if http.body else None,
             ok=tuple(http.ok),
         )
+        if http.body:
+            body = http.body.render(visit)
+            if isinstance(body, dict | list):
+                call.json = body
+            else:
+                call.body = as_text(body)
         if http.auth:
             call.auth, call.conceal = http.auth.render(visit), visit.conceal
         return lambda _attempt: self._through_breaker(visit, call)

@@ -8,7 +8,7 @@ from pydantic import model_validator
 from ..calls import ClientCredentials, Password
 from ..errors import StepError
 from ..expressions import Template, compile_url
-from ..model import AnyCase, MapValue, Misplaced, Model, Text, Value, reads_with
+from ..model import AnyCase, Credential, MapValue, Misplaced, Model, Text, Value, reads_with
 from ..values import Json, as_text
 from ..visit import Visit
 from .base import render_map
@@ -37,8 +37,8 @@ def _respelled(written: Json, spellings: dict[str, str]) -> Json:
 
 
 class Basic(Model):
-    username: Text
-    password: Text | None = None
+    username: Credential
+    password: Credential | None = None
 
     @classmethod
     def expand(cls, written: Json) -> Json:
@@ -53,8 +53,8 @@ class Basic(Model):
 
 class OAuth2(Model):
     token_url: Url
-    client_id: Text
-    client_secret: Text
+    client_id: Credential
+    client_secret: Credential
     scope: Value | None = None
     audience: Text | None = None
     resource: Text | None = None

@@ -8,7 +8,7 @@ from pydantic import Field, field_validator
 from ..document import Path
 from ..errors import StepError
 from ..journal import BEGAN, TURN
-from ..model import Condition, Expression, Identifier, whole_number
+from ..model import Condition, Identifier, ListValue, whole_number
 from ..values import Json
 from ..visit import Frame, Visit
 from .base import Step, Steps, TurnEnded, expect
@@ -50,7 +50,7 @@ def _about_turn(index: int) -> dict[str, Json]:
 class For(Loop):
     kind = "for"
 
-    items: Expression = Field(alias="for")
+    items: ListValue = Field(alias="for")
     item_name: Identifier = Field("item", alias="as")
     concurrency: Annotated[int, whole_number(1, 1024)] | None = None
 

@@ -1,11 +1,14 @@
 """`notify`"""
 
+from typing import Annotated
+
 from ..errors import StepError
+from ..expressions import Template, compile_value
 from ..members import read_member_id
-from ..model import Model, Text, Value
+from ..model import Model, Text
 from ..values import Json
 from ..visit import Visit
-from .base import InsideStep, render_as
+from .base import InsideStep, checked_by, render_as
 
 _MAX_TEXT = 10_000
 
@@ -16,7 +19,7 @@ def _read_members(written: Json) -> list[str]:
 
 class NotifyOptions(Model):
     text: Text
-    to: Value | None = None
+    to: Annotated[Template, checked_by(_read_members, compile_value)] | None = None
 
 
 class Notify(InsideStep):

@@ -8,7 +8,7 @@ from pydantic import model_validator
 from ..errors import StepError
 from ..guards.sending import allowance
 from ..journal import BEGAN, DONE
-from ..model import AnyCase, Expression, Model, OptionalValue, Text
+from ..model import AnyCase, ListValue, Model, OptionalValue, Text
 from ..units import format_size
 from ..values import Json, dump_json
 from ..visit import Visit
@@ -19,7 +19,7 @@ Overflow = Annotated[Literal["drop", "fail"], AnyCase]
 
 
 class SendOptions(Model):
-    each: Expression | None = None
+    each: ListValue | None = None
     overflow: Overflow = "drop"
 
 
@@ -93,7 +93,7 @@ def check_size(visit: Visit, value: Json) -> None:
         )
 
 
-def _items(visit: Visit, each: Expression | None, single: OptionalValue) -> list[Json]:
+def _items(visit: Visit, each: ListValue | None, single: OptionalValue) -> list[Json]:
     return expect(list, each.render(visit), "each") if each else [single.render(visit) if single else None]
 
 

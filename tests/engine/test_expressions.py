@@ -107,6 +107,7 @@ INVALID = [
     "'5' > 1", "'5' + 1", "'5' % 2", "1 / 0", "decimal(0) / 0", "true + 1", "-'a'", "1e308 * 10", "(-1) ** 0.5",
     "'nan' | float", "'abc' | int", "null | int", "decimal('NaN')", "5 | length", "null | upper", "[1, 'a'] | sort",
     "['1'] | sum", "1 in 'a'", "input.items[0.5]", "now() > 'soon'", "now() | timezone('Mars')", "duration('x')",
+    "'a;b\\n1;2' | fromcsv", "'a\\tb\\n1\\t2' | fromcsv",
     "'{' | fromjson", "'a,a' | fromcsv", "'a,b\\n1' | fromcsv", "'a\\n\"1' | fromcsv", "'/w==' | b64decode",
     "'a' | regex_search('(' ~ '')", "'a' | regex_search('a', 2)", "'%s %s' % 1", "time('9999-12-31') + 1e9",
 ]
@@ -215,9 +216,15 @@ def test_a_result_is_a_copy_and_stays_within_the_depth_limit():
     assert failure(compile_value(["{{ deep }}"]), deep=deep)["code"] == "invalid_value"
 
 
-@pytest.mark.parametrize("source", ["input.n", "{{ input.name }}", "{{ input.n }} > 1", 1, None])
+@pytest.mark.parametrize("source", ["input.n", "{{ input.name }}"])
 def test_a_condition_must_give_a_boolean(source):
     assert "true or false" in failure(compile_condition(source))["message"]
+
+
+@pytest.mark.parametrize("source", ["{{ input.n }} > 1", "{{ input.a }}{{ input.b }}", 1, None, [True]])
+def test_a_condition_that_can_never_give_a_boolean_does_not_compile(source):
+    with pytest.raises(ExpressionError, match="true or false"):
+        compile_condition(source)
 
 
 @pytest.mark.parametrize("source", ["input.n > 1", "{{ input.n > 1 }}\n", True])

@@ -43,6 +43,13 @@ BAD_STEPS = [
     ("- wait: 1M", 2, "minutes or months"),
     ("- wait: {until: 20270131}", 2, "until: 20270131 would be read as seconds"),
     ("- python: billing.charge", 2, "python: write it as module:function"),
+    ('- if: "{{ input.a }} > 1"|  then: []', 2, "the whole comparison in one {{ }}"),
+    ("- while: 1|  do: []", 2, "true or false, not a number"),
+    ("- if: input.a|  then:|- fail: x", 3, "indent it, or write [] for none"),
+    ("- for: 3|  do: []", 2, "range(3)"),
+    ('- emit: {event: e, each: "{{ input.a }}, {{ input.b }}"}', 2, "each: expected a list, not text"),
+    ("- notify: {to: [ops@example.com], text: hi}", 2, "not an email address"),
+    ('- return: "{{ steps.my-call.body }}"', 2, "write ['my-call'] in place of .my-call"),
     ("- jump: nowhere", 2, "has the id 'nowhere'"),
     ("- break", 2, "only inside a loop"),
     ("- {id: a, return: 1}|- {id: a, return: 2}", 3, "already used on line 2"),
@@ -55,6 +62,8 @@ BAD_FLOWS = [
     ("on:|webhook: {}|steps: []", 2, "it belongs inside 'on'"),
     ("steps: []|---|steps: []", 3, "a second YAML document"),
     ("steps: []|limits:|  hops: -1", 3, "hops: must be a whole number"),
+    ("steps: []|limits: {max_turns: 500}", 2, "it belongs on a loop"),
+    ("steps: []|on:|  schedule: {every: 1h}|  overlap: skip", 4, "it belongs inside 'schedule'"),
     ("steps: &a [*a]", 1, "nested more than"),
 ]
 
@@ -107,6 +116,10 @@ def test_units_are_read_as_people_write_them(parse, written, amount):
 def test_milliseconds_since_1970_are_not_taken_for_a_date():
     with pytest.raises(ValueError, match="is not a time"):
         parse_time("1701011200000")
+
+
+def test_a_member_is_the_same_however_an_accent_is_encoded():
+    assert load_settings("members: [{id: zoe\u0308, role: owner}]").members[0].id == "zo\xeb"
 
 
 def test_every_mistake_in_the_settings_is_listed():

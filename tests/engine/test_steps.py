@@ -1,6 +1,7 @@
 import pytest
 
 from fuseway.engine import interpreter
+from fuseway.engine.calls import Password
 from fuseway.engine.journal import without_failure
 from fuseway.engine.timeline import timeline
 from support.world import FakeWorld
@@ -23,6 +24,7 @@ def give(expression):
         ([{"if": "1 > 2", "then": [give("1")], "else": [give("2")]}], 2),
         ([{"id": "l", "for": [5, 6], "do": [{"set": {"x": "{{ item * loop.index }}"}}]}, give("steps.l")],
          [{"x": 5}, {"x": 12}]),
+        ([{"if": True, "then": None, "else": [give("2")]}, give("3")], 3),
         ([{"while": "loop.index < 4", "do": [COUNT]}, give("vars.n")], 3),
         ([{"for": "range(9)", "do": [{"if": "item == 4", "then": ["break"]}, COUNT]}, give("vars.n")], 4),
         ([{"for": "range(9)", "do": [{"if": "item is odd", "then": ["continue"]}, COUNT]}, give("vars.n")], 5),
@@ -111,3 +113,24 @@ def test_an_echoed_secret_is_not_journaled():
     world.finish()
     assert "hunter-two" in world.calls[0][2]
     assert "hunter" not in repr(world.records).lower()
+
+
+def request_of(step):
+    world, requests = FakeWorld([step], {"a": 1}), []
+
+    async def http(request):
+        requests.append(request)
+
+    world.http, world.secrets = http, {"ERP": "letmein"}
+    world.finish()
+    return requests[0]
+
+
+def test_a_map_given_as_the_body_is_sent_as_json():
+    whole, text = request_of(call("a", body="{{ input }}")), request_of(call("a", body="{{ input.a }}"))
+    assert (whole.json, whole.body, text.body) == ({"a": 1}, None, "1")
+
+
+def test_a_password_may_name_a_secret_without_braces():
+    request = request_of(call("a", auth={"basic": {"username": "shop", "password": "secrets.ERP"}}))
+    assert request.auth == Password("shop", "letmein")
