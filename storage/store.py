@@ -14,6 +14,7 @@ from .layout import FORMAT, Table
 
 StoreError = lmdb.Error
 _MAP_BYTES = 2**40  # address space only: the file grows as it is used
+_MAX_KEY_BYTES = 511
 
 
 class Tx:
@@ -34,6 +35,8 @@ class Tx:
         return default if stored is None else unpack(stored)
 
     def put(self, table: Table, key: bytes, value: bytes = b"") -> None:
+        if len(key) > _MAX_KEY_BYTES:  # LMDB's own error would be taken for a failing disk, and tried for ever
+            raise ValueError(f"a name is too long for the store's {table}")
         self.writes += 1
         self.written_bytes += len(key) + len(value)
         self._txn.put(key, value, db=self._tables[table])

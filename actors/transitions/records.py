@@ -15,6 +15,8 @@ from . import telling
 
 T = TypeVar("T")
 
+_MOST_STEP_BYTES = 300  # a step without an id is named by its place, which can be longer than a key
+
 
 @lru_cache(maxsize=4)
 def _month(day: int) -> str:
@@ -26,6 +28,7 @@ def month_of(now: float) -> str:
 
 
 def hit(commit: Commit, flow: str, guard: str, step: str = "", times: int = 1) -> None:
+    step = step.encode()[:_MOST_STEP_BYTES].decode(errors="ignore")
     commit.count("hits", flow, month_of(commit.now), guard, step, by=times)
 
 
