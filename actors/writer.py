@@ -35,6 +35,10 @@ class _Spoiled(Exception):
     """A job failed after it had changed something, so the commit starts again without it."""
 
 
+class _Unfinished(Exception):
+    """The work at the end of a commit failed, and any of its jobs may be the cause."""
+
+
 class Writer(Actor[Job]):
     def __init__(self, mailbox: Mailbox[Job], on_crash: Callable[[BaseException], None], hub: Hub) -> None:
         super().__init__(mailbox, on_crash)
@@ -52,6 +56,9 @@ class Writer(Actor[Job]):
                 batch.append(jobs.popleft())
             try:
                 commit, results = self._commit(batch)
+            except _Unfinished:
+                jobs.extendleft(job._replace(alone=True) for job in reversed(batch))
+                continue
             except BaseException as error:
                 jobs.extendleft(reversed(batch))
                 if not isinstance(error, StoreError):
@@ -68,7 +75,7 @@ class Writer(Actor[Job]):
                 with self._hub.store.writing() as tx:
                     commit = Commit(self._hub, tx, time.time())
                     results = [self._apply(commit, job, index, failed) for index, job in enumerate(batch)]
-                    commit.finish()
+                    self._finish(commit, batch, failed)
             except _Spoiled:
                 continue
             if tx.writes:
@@ -101,6 +108,21 @@ class Writer(Actor[Job]):
             elif commit.changes == changes:
                 return None, error
             failed[index] = error
+            raise _Spoiled from None
+
+    @staticmethod
+    def _finish(commit: Commit, batch: list[Job], failed: dict[int, Exception]) -> None:
+        try:
+            commit.finish()
+        except StoreError:
+            raise
+        except Exception as error:
+            if len(batch) > 1:
+                raise _Unfinished from None
+            if failed:  # with no job left to blame, the fault is the writer's
+                raise
+            log.exception("%s failed", batch[0].transition.__name__)
+            failed[0] = error
             raise _Spoiled from None
 
     def _announce(self, commit: Commit, batch: list[Job], results: list[tuple[Any, Exception | None]]) -> None:
