@@ -179,13 +179,20 @@ class Pool(Actor[PoolMessage]):
     def _request(self, worker: WorkerProcess, kind: str, run: str, token: int, request: int, *arguments: Any) -> None:
         worker.check_holds(run, token)
         if kind == "effect":
-            self._jobs.append(
-                Job(effects.perform, (run, token, *arguments), partial(self._answer, run, token, request))
-            )
+            progress, effect = arguments
+            answer = partial(self._answer_effect, run, token, request, progress)
+            self._jobs.append(Job(effects.perform, (run, token, progress, effect), answer))
         else:
             flow, *facts = arguments
             message = BreakerQuestion if kind == "breaker_admits" else BreakerNote
             self._hub.flow_mailboxes[flow].post(message((run, token, request), *facts))
+
+    def _answer_effect(
+        self, run: str, token: int, request: int, progress: Any, result: Any, error: Exception | None
+    ) -> None:
+        if error:  # the records that came with it were undone too, and those steps must not happen again
+            self._hub.submit(leases.report, run, token, progress)
+        self._answer(run, token, request, result, error)
 
     def _answer(self, run: str, token: int, request: int, result: Any, error: Exception | None) -> None:
         if error:
