@@ -81,6 +81,7 @@ class Host:
     def drain(self, grace_s: float | None = None) -> threading.Event:
         """Starts nothing more. The event is set when the calls in flight have finished or been cut."""
         self.hub.closing = True
+        self.hub.watchers.notify_all()  # or the server would cut off those who wait for a parked run
         drained = threading.Event()
         if self.hub.pool.actor:
             usual_s = 0 if self.failure else self.hub.catalog.settings.engine.grace

@@ -12,7 +12,7 @@ class Watchers:
 
     @contextmanager
     def watching(self, run: str, changed: Callable[[], object]) -> Iterator[None]:
-        """`changed` is called on the writer's thread, so it must only wake someone."""
+        """`changed` is called on another thread, so it must only wake someone."""
         with self._lock:
             self._by_run.setdefault(run, []).append(changed)
         try:
@@ -22,6 +22,9 @@ class Watchers:
                 self._by_run[run].remove(changed)
                 if not self._by_run[run]:
                     del self._by_run[run]
+
+    def notify_all(self) -> None:
+        self.notify(set(self._by_run))
 
     def notify(self, runs: set[str]) -> None:
         if self._by_run:
