@@ -1,6 +1,6 @@
 """A worker's entry point. It imports little, so that it is tied to its host before anything slow happens."""
 
-import ctypes
+import fcntl
 import multiprocessing
 import os
 import signal
@@ -9,7 +9,6 @@ import sys
 import threading
 
 HOST_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2}
-_PR_SET_PDEATHSIG = 1
 
 
 def main(link: socket.socket, workspace: str) -> None:
@@ -31,12 +30,17 @@ def main(link: socket.socket, workspace: str) -> None:
 
 def _die_with_host() -> None:
     """An orphan would repeat effects beside the next host."""
-    if sys.platform == "linux":  # reaches even a worker that is frozen, or stuck in C code
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    host = multiprocessing.parent_process()
+    assert host
+    if sys.platform == "linux":
+        # When the host's end of this pipe closes, the kernel kills our whole group: a function's subprocesses too,
+        # and even if this worker is frozen or stuck in C code.
+        fcntl.fcntl(host.sentinel, fcntl.F_SETOWN, -os.getpid())
+        fcntl.fcntl(host.sentinel, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(host.sentinel, fcntl.F_SETFL, os.O_ASYNC)
 
     def watch() -> None:
-        if host := multiprocessing.parent_process():
-            host.join()
-            os.killpg(0, signal.SIGKILL)
+        host.join()
+        os.killpg(0, signal.SIGKILL)
 
     threading.Thread(target=watch, name="watchdog", daemon=True).start()
