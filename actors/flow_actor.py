@@ -10,7 +10,8 @@ from ..engine.errors import Refusal
 from ..engine.scheduler import Decisions, Scheduler
 from ..engine.values import pack
 from ..storage import guards, runs
-from .actor import Actor, Mailbox
+from ..storage.store import Tx
+from .actor import Actor, Mailbox, log
 from .breakers import FlowBreakers
 from .commit import Commit
 from .hub import Hub
@@ -26,12 +27,17 @@ class FlowActor(Actor[FlowMessage]):
         super().__init__(mailbox, on_crash)
         self._hub, self._name = hub, name
         self._restored = False
+        self._snapshot_error: Exception | None = None
         self._requests: list[FlowMessage] = []
         """What came before the snapshot and is no part of it."""
         self._jobs: list[Job] = []
 
     def begin(self) -> None:
-        self._hub.writer.post(Job(self._take_snapshot, alone=True))
+        self._hub.writer.post(Job(self._take_snapshot, (), self._snapshot_taken, alone=True))
+
+    def _snapshot_taken(self, _result: Any, error: Exception | None) -> None:
+        self._snapshot_error = error
+        self.mailbox.ring()
 
     def _take_snapshot(self, commit: Commit) -> None:
         """Runs in the writer, so that each notice is either part of the snapshot or comes after it."""
@@ -39,13 +45,20 @@ class FlowActor(Actor[FlowMessage]):
         snapshot = Snapshot(
             asked_by=self,
             queued=runs.tickets(tx, flow),
-            running=list(runs.ids(tx, [flow], ["running"])),
+            running=[run.id for run in leases.running(commit, flow)],
             held_keys=runs.held_keys(tx, flow),
             pause=guards.get_pause(tx, flow),
-            scheduler=guards.get_state(tx, flow, "scheduler"),
-            breakers=guards.get_state(tx, flow, "breakers"),
+            scheduler=self._guard_state(tx, "scheduler"),
+            breakers=self._guard_state(tx, "breakers"),
         )
         commit.after(self.mailbox.post, snapshot)
+
+    def _guard_state(self, tx: Tx, part: str) -> Any:
+        try:
+            return guards.get_state(tx, self._name, part)
+        except ValueError:
+            log.error("the saved state of the %s of %s is damaged, so its counts start afresh", part, self._name)
+            return None
 
     def handle(self, messages: list[FlowMessage]) -> None:
         hub, now = self._hub, time.time()
@@ -78,6 +91,8 @@ class FlowActor(Actor[FlowMessage]):
                 self._hub.pool.post(ToRun.reply(*message.asker, None, accepted=False))
 
     def _await_snapshot(self, messages: list[FlowMessage]) -> list[FlowMessage]:
+        if self._snapshot_error:  # a crash answers those who wait, and in the end pauses the flow
+            raise self._snapshot_error
         for index, message in enumerate(messages):
             if isinstance(message, Snapshot) and message.asked_by is self:
                 self._restore(message)

@@ -5,6 +5,7 @@ from itertools import product
 
 from ..engine.runs import Run, Ticket
 from ..engine.values import pack, unpack
+from .checksums import Damaged
 from .layout import Table, key, prefix
 from .rows import merged_ids, row_of
 from .store import Tx
@@ -13,8 +14,12 @@ _row = row_of(Run)
 
 
 def get(tx: Tx, run: str) -> Run | None:
-    row = tx.load(Table.RUNS, run.encode()) if 0 < len(run) < 100 else None
-    return row and Run(*row)
+    """Raises Damaged."""
+    stored = tx.get(Table.RUNS, run.encode()) if 0 < len(run) < 100 else None
+    try:
+        return None if stored is None else Run(*unpack(stored))
+    except (ValueError, TypeError):
+        raise Damaged(f"the record of the run {run} is damaged") from None
 
 
 def put(tx: Tx, run: Run, stored_status: str | None) -> None:

@@ -161,9 +161,16 @@ def take_over(commit: Commit, run_id: str, token: int) -> None:
             end(commit, run, "failed", error=problem("run_died", message), letter="repeatedly_failed")
 
 
-def running(commit: Commit) -> list[Run]:
+def running(commit: Commit, flow: str | None = None) -> list[Run]:
+    """Without those that cannot be read, which must not hold up a start, a stop or a slot."""
     commit.write()
-    return [commit.known_run(run_id) for run_id in list(runs.ids(commit.tx, commit.hub.catalog.known, ["running"]))]
+    found = []
+    for run_id in list(runs.ids(commit.tx, [flow] if flow else commit.hub.catalog.known, ["running"])):
+        try:
+            found.append(commit.known_run(run_id))
+        except Damaged as damaged:
+            log.error("%s, so it cannot go on", damaged, extra={"run": run_id})
+    return found
 
 
 def take_over_all(commit: Commit) -> None:
