@@ -9,8 +9,8 @@ import uvloop
 from harness import Sink, serving, until
 
 STORED = 100_000
-BATCH = 8000
-PAIRS = 5
+BATCH = 2500  # under one refresh long, so that the machine's own drift hits both sides alike
+PAIRS = 18
 REFRESH_S = 2  # as live.js does
 SETTINGS = (
     "limits: {runs_per_minute: 10000000, concurrent_runs: 128, waiting_runs: 1000000, failures_in_a_row: 1000000}"
@@ -58,11 +58,8 @@ async def main():
         for pair in range(PAIRS):
             for watched in (pair % 2 == 0, pair % 2 == 1):
                 rates[watched].append(await runs_a_second(daemon, sink, watched=watched))
-        for watched, each in rates.items():
-            print(
-                f"console {'open' if watched else 'closed'}: median {statistics.median(each):.0f} runs a second of",
-                *map(round, each),
-            )
+        closed, opened = (statistics.harmonic_mean(rates[watched]) for watched in (False, True))
+        print(f"{closed:.0f} runs a second with the console closed, {opened:.0f} open: {opened / closed - 1:+.1%}")
         run = daemon.api("GET", "/api/runs?status=failed&limit=1")["items"][0]["id"]
         letter = daemon.api("GET", "/api/dead-letters?limit=1")["items"][0]["id"]
         print(f"{sum(daemon.api('GET', '/api/status')['runs'].values()):,} runs stored")

@@ -1,15 +1,16 @@
 """`fuseway serve`: the daemon's process, from its first signal mask to its exit code."""
 
-import gc
 import logging
 import os
 import signal
 import sys
 import threading
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import closing
 from pathlib import Path
 
+from ..actors.collector import settle_collector
 from ..actors.worker.main import HOST_SIGNALS
 from ..engine.errors import Refusal
 from .logs import start_logging
@@ -70,7 +71,7 @@ def _serve(folder: Path, data: Path, listen: str, workers: int, stopped: bool) -
             _obey_signals(
                 {
                     signal.SIGUSR1: lambda: host.emergency.stop("signal", "SIGUSR1"),
-                    signal.SIGUSR2: lambda: host.emergency.lift("signal", "SIGUSR2"),
+                    signal.SIGUSR2: lambda: host.emergency.lift("signal", "SIGUSR2").add_done_callback(_log_refusal),
                     signal.SIGTERM: shut_down,
                     signal.SIGINT: shut_down,
                     signal.SIGHUP: lambda: threading.Thread(target=deploy_again, name="deploy", daemon=True).start(),
@@ -80,11 +81,16 @@ def _serve(folder: Path, data: Path, listen: str, workers: int, stopped: bool) -
             console = (host.hub.catalog.settings.public_url or listener.url).rstrip("/")
             log.info("open the console, once, at %s/login?code=%s", console, sessions.new_link_code(digest(home.token)))
             home.write("address", listener.url)
-            gc.freeze()
+            settle_collector()
             uvloop.run(server.serve([listener.socket]))
         finally:
             host.close(*drains[:1])
     return 1 if host.failure else 0
+
+
+def _log_refusal(lifted: Future[list[str]]) -> None:
+    if error := lifted.exception():
+        log.error("the stop was not lifted: %s", error)
 
 
 def _obey_signals(actions: dict[signal.Signals, Callable[[], object]]) -> None:

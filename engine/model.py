@@ -1,5 +1,6 @@
 """What flows and settings are built from: a strict model, its field types, and errors that name a line."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any, TypeVar
@@ -14,6 +15,7 @@ from .expressions import Template, compile_condition, compile_expression, compil
 from .units import format_duration, format_size, parse_duration, parse_size
 from .values import Json, kind_of
 
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _MAX_PROBLEMS = 20
 _EXPECTED = {
     "string": "text",
@@ -180,7 +182,7 @@ def read_label(written: Json) -> str:
     if type(written) not in (str, int):
         raise ValueError(f"a name or key must be text, not {kind_of(written)}")
     label = unicodedata.normalize("NFC", str(written))
-    if not 0 < len(label.encode()) <= 200 or regex.search(r"\p{Cc}", label):
+    if not 0 < len(label.encode()) <= 200 or _CONTROL.search(label):
         raise ValueError("a name or key must be 1 to 200 bytes of text, without control characters")
     return label
 

@@ -1,7 +1,6 @@
 """Receives leases from the host, and executes each run as a task."""
 
 import asyncio
-import gc
 import socket
 import traceback
 from pathlib import Path
@@ -18,6 +17,7 @@ from ...engine.loader import load_flow
 from ...engine.redaction import redact
 from ...engine.values import unpack
 from ...engine.world import Outcome, RunStart
+from ..collector import settle_collector
 from ..effects.functions import Functions
 from ..effects.http import HttpCaller
 from ..stop_flag import watch_flag
@@ -30,7 +30,7 @@ _WARM_UP = "steps: [{set: {a: 1}}, {if: true, then: [http: 'http://localhost']},
 
 def serve(link: socket.socket, workspace: str) -> None:
     load_flow(_WARM_UP, "warm-up")  # builds the validators before a run has to wait for them
-    gc.freeze()
+    settle_collector()
     uvloop.run(Service(Path(workspace)).serve(link))
 
 
