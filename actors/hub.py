@@ -9,15 +9,16 @@ from typing import Any
 
 from ..engine.guards.backlog import Backlog
 from ..engine.settings import Settings
+from ..engine.stops import Stop
 from ..metrics.timings import Timings
 from ..storage import runs
 from ..storage.layout import Table
 from ..storage.store import Store
 from .actor import Mailbox
 from .catalog import Catalog
+from .cluster.membership import Cluster
 from .messages import Answer, FlowMessage, PoolMessage
 from .run_ids import RunIds
-from .stop_flag import Stop
 from .watchers import Watchers
 from .worker_process import WorkerProcess
 from .writer import Job
@@ -62,6 +63,9 @@ class Hub:
         self.timings = Timings()
         self.stop: Stop | None = None
         self.stop_flag_path = ""
+        self.cluster: Cluster | None = None
+        self.holding = False
+        """The cluster may have been stopped without this host's knowledge, so nothing starts or leaves."""
         self.store_full = False
         self.offline = False
         """For one run without a daemon: no schedule ticks, and no broker is connected."""
@@ -81,6 +85,11 @@ class Hub:
 
     def tell_flow(self, flow: str, message: FlowMessage) -> None:
         self.flow_mailbox(flow).post(message)
+
+    def wake_actors(self) -> None:
+        """The stop, or holding, has begun or ended."""
+        for mailbox in (self.timers, self.mqtt, self.notifier, *list(self.flow_mailboxes.values())):
+            mailbox.ring()
 
     def submit(self, transition: Callable[..., Any], *arguments: Any) -> None:
         """Commits a transition, however long the store takes to accept it."""

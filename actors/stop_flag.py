@@ -6,17 +6,11 @@ It needs no commit, no message and no new disk block, so neither a flood nor a f
 import mmap
 import os
 from pathlib import Path
-from typing import NamedTuple
 
+from ..engine.stops import Stop
 from ..engine.values import pack, unpack_all
 
 _BYTES = 512
-
-
-class Stop(NamedTuple):
-    since: float
-    by: str
-    how: str
 
 
 def watch_flag(path: str) -> mmap.mmap:

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from .cluster_settings import HostName
 from .limits import Limits
 from .members import MemberId
 from .model import DAY_S, AnyCase, Expression, Model, Name, duration, reads_with
@@ -27,6 +28,7 @@ class Flow(Model):
     record: Annotated[Literal["full", "errors", "minimal"], AnyCase] = "full"
     expect_every: Annotated[float, duration(0.1, 366 * DAY_S)] | None = None
     sealed: bool = False
+    host: HostName | None = None
     creator: MemberId | None = None
     on_failure: Annotated[Literal["inbox_and_email", "inbox", "email", "none"], AnyCase] = "inbox_and_email"
     # The loader fills these in.
@@ -34,6 +36,8 @@ class Flow(Model):
     by_place: dict[str, Step] = Field({}, exclude=True)
     secrets: frozenset[str] = Field(frozenset(), exclude=True)
     runs_python: bool = Field(False, exclude=True)
+    needs_home: bool = Field(False, exclude=True)
+    """In a cluster, all its runs must be on one host."""
     fingerprint: str = Field("", exclude=True)
     """Equal for two files that make the same version."""
 

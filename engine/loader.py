@@ -76,6 +76,11 @@ class _Linker:
         flow = self._flow
         self._link_steps(flow.steps, ("steps",), _Surroundings())
         flow.runs_python = any(step.kind == "python" for step in flow.all_steps())
+        flow.needs_home = (
+            bool(flow.host or flow.key or flow.expect_every or flow.on.timer)
+            or any(step.kind in ("memory", "timer", "status") for step in flow.all_steps())
+            or any(schedule.overlap == "queue" for schedule in flow.on.schedule)
+        )
         if flow.key:
             self._check_template(flow.key, ("key",), _MESSAGE_NAMES)
         for path, door in flow.on.doors():

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from pydantic import Field, field_validator
 
+from .cluster_settings import ClusterSettings
 from .delivery_settings import ChatSettings, SmtpSettings
 from .document import read_document
 from .egress import Egress
@@ -43,6 +44,7 @@ class Settings(Model):
     smtp: SmtpSettings | None = None
     chat: ChatSettings | None = None
     public_url: str | None = None
+    cluster: ClusterSettings | None = None
 
     @field_validator("members")
     @classmethod

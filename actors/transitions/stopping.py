@@ -1,8 +1,8 @@
 """The emergency stop in the store."""
 
+from ...engine.stops import Stop
 from ...storage.layout import Table
 from ..commit import Commit
-from ..stop_flag import Stop
 from . import leases, records
 
 
