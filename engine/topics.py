@@ -4,6 +4,7 @@ from .values import Json
 
 DEFAULT_DEVICE_TOPIC = "devices/+/messages"
 MAX_TOPIC_BYTES = 1024
+SHARED = "$share/"
 
 
 def read_topic_filter(written: Json) -> str:

@@ -33,7 +33,7 @@ class Commands:
 
     def advance(self) -> float | None:
         """Gives the time to come back."""
-        if self._hub.stop or self._hub.closing:
+        if self._hub.stop or self._hub.holding or self._hub.closing:
             return None
         began = time.monotonic()
         if began < self._next_look:

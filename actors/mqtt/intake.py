@@ -55,7 +55,7 @@ class Intake:
         before = len(self._waiting)
         for publication in publications:
             if publication.packet or len(self._waiting) < _MOST_WAITING:
-                self._waiting.append(_Delivery(publication))
+                self._waiting.append(_Delivery(publication, done=publication.own))
         if lost := before + len(publications) - len(self._waiting):
             why = "MQTT messages at QoS 0 were dropped, because too many were waiting; publish at QoS 1"
             self._hub.submit(lambda commit: records.alert(commit, "messages_dropped", None, why, times=lost))
@@ -132,7 +132,8 @@ class Intake:
         """One flow's full queue does not: every other flow's messages would wait behind it."""
         if not isinstance(error, Refusal):
             return False
-        return error.status == 503 or (error.status == 429 and (error.code == "backlog" or bool(self._hub.stop)))
+        halted = bool(self._hub.stop or self._hub.holding)
+        return error.status == 503 or (error.status == 429 and (error.code == "backlog" or halted))
 
     def _write(self, delivery: _Delivery, transition: Any, message: Message, *arguments: Any) -> None:
         def answer(_result: Any, error: Exception | None) -> None:

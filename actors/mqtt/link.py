@@ -21,6 +21,7 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.subscribeoptions import SubscribeOptions
 
+from ...engine import topics
 from ...engine.errors import StepError
 from ...engine.mqtt_settings import MqttSettings
 from ...engine.scopes import PlainScope
@@ -33,6 +34,7 @@ _KEEPALIVE_S = 30
 _FOREVER = 0xFFFFFFFF
 _MOST_UNCONFIRMED = 100
 _HEADER_BYTES = 64  # of a command's packet, besides its topic, id and payload
+_PROPERTY_BYTES = 5  # besides its name and value
 
 
 class _BufferedClient(Client):
@@ -77,7 +79,9 @@ class Link:
         self.most_unconfirmed = 1
         self._hub, self._settings = hub, settings
         self._on_connected, self._on_received, self._on_lost = on_connected, on_received, on_lost
-        self._client = _BufferedClient(settings.client_id or f"fuseway-{hub.store.tag}")
+        self._client = _BufferedClient(_client_id(hub, settings))
+        # A shared subscription cannot be no-local, so a cluster knows its own commands by a mark.
+        self._marks = [("fuseway-workspace", hub.cluster.settings.workspace)] if hub.cluster else []
         self._requests: deque[Callable[[], object]] = deque()
         self._waiting: dict[int | None, OnVerdict] = {}
         self._received: list[Publication] = []
@@ -98,7 +102,8 @@ class Link:
             properties = _properties(PacketTypes.SUBSCRIBE)
             if getattr(self._broker, "SubscriptionIdentifierAvailable", 1):
                 properties.SubscriptionIdentifier = number
-            options = SubscribeOptions(qos=1, noLocal=True, retainHandling=retain_handling)
+            shared = topic_filter.startswith(topics.SHARED)
+            options = SubscribeOptions(qos=1, noLocal=not shared, retainHandling=retain_handling)
             self._waiting[self._client.subscribe(topic_filter, options=options, properties=properties)[1]] = answer
 
         self._ask(send)
@@ -109,7 +114,8 @@ class Link:
     def publish(self, topic: str, payload: bytes, message_id: str, expires_at: float, answer: OnVerdict) -> None:
         def send() -> None:
             left_s, size = expires_at - time.time(), len(payload) + len((topic + message_id).encode()) + _HEADER_BYTES
-            if left_s <= 0 or self._hub.stop:
+            size += sum(_PROPERTY_BYTES + len(name + value) for name, value in self._marks)
+            if left_s <= 0 or self._hub.stop or self._hub.holding:
                 self._hub.mqtt.post(partial(answer, NOT_SENT))
             elif size > getattr(self._broker, "MaximumPacketSize", size):  # the broker would hang up
                 self._hub.mqtt.post(partial(answer, Verdict(0x95, "Packet too large")))
@@ -118,7 +124,7 @@ class Link:
                     PacketTypes.PUBLISH,
                     MessageExpiryInterval=min(max(int(left_s), 1), _FOREVER),
                     ContentType="application/json",
-                    UserProperty=("message-id", message_id),
+                    UserProperty=[("message-id", message_id), *self._marks],
                 )
                 self._waiting[self._client.publish(topic, payload, 1, properties=properties).mid] = answer
 
@@ -225,6 +231,7 @@ class Link:
 
     def _message(self, _client: Client, _data: Any, message: MQTTMessage) -> None:
         properties = message.properties
+        labels = getattr(properties, "UserProperty", ())
         self._received.append(
             Publication(
                 topic=message.topic,
@@ -234,10 +241,17 @@ class Link:
                 packet=(message.mid, bool(message.dup)) if message.qos else None,
                 retained=bool(message.retain),
                 content_type=getattr(properties, "ContentType", ""),
-                sender_id=dict(getattr(properties, "UserProperty", ())).get("message-id"),
+                sender_id=dict(labels).get("message-id"),
                 subscriptions=getattr(properties, "SubscriptionIdentifier", []),
+                own=any(mark in labels for mark in self._marks),
             )
         )
+
+
+def _client_id(hub: Hub, settings: MqttSettings) -> str:
+    if settings.client_id and hub.cluster:
+        return f"{settings.client_id}-{hub.cluster.name}"
+    return settings.client_id or f"fuseway-{hub.store.tag}"
 
 
 def _properties(packet_type: int, **values: object) -> Properties:

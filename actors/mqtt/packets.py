@@ -19,6 +19,8 @@ class Publication(NamedTuple):
     content_type: str
     sender_id: str | None
     subscriptions: list[int]
+    own: bool
+    """A command from a host of this cluster."""
 
 
 class Verdict(NamedTuple):

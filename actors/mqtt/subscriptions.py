@@ -37,7 +37,10 @@ class Subscriptions:
         self._retired: dict[int, int] = dict(saved[2])
         """For an identifier that is no longer used, the highest that there was at its end."""
         self._stale: set[str] = set(saved[3])
-        """Filters that the broker may still hold."""
+        """Filters that the broker may still hold, each with its prefix."""
+        self._prefix = f"{topics.SHARED}fuseway-{hub.cluster.settings.workspace}/" if hub.cluster else ""
+        if (former := saved[5] if len(saved) > 5 else "") != self._prefix:  # the numbers stay, for what is queued
+            self._stale |= {former + topic_filter for topic_filter in self._numbers}
         self._had_retained: set[str] = set(saved[4])
         self._wanted: dict[str, bool] = {}
         """Whether each filter wants retained messages."""
@@ -71,10 +74,10 @@ class Subscriptions:
         self._wanted = wanted
         for gone in self._numbers.keys() - wanted.keys():
             self._retired[self._numbers.pop(gone)] = self._last
-            self._stale.add(gone)
+            self._stale.add(self._prefix + gone)
         for new in sorted(wanted.keys() - self._numbers.keys()):
             self._numbers[new] = self._last = self._last + 1
-        self._stale -= wanted.keys()
+        self._stale -= {self._prefix + topic_filter for topic_filter in wanted}
         self._had_retained = {topic_filter for topic_filter in self._had_retained if wanted.get(topic_filter)}
         self._save()
 
@@ -83,7 +86,9 @@ class Subscriptions:
             self._unsaved -= 1
 
         retired = list(self._retired.items())[-_MOST_RETIRED:]
-        state = pack([self._last, self._numbers, retired, sorted(self._stale), sorted(self._had_retained)])
+        state = pack(
+            [self._last, self._numbers, retired, sorted(self._stale), sorted(self._had_retained), self._prefix]
+        )
         self._unsaved += 1
         self._hub.writer.post(Job(_store, (state,), lambda *_: self._hub.mqtt.post(saved)))
 
@@ -95,13 +100,13 @@ class Subscriptions:
             self._asked[topic_filter] = (number, retained)
             self._unanswered += 1
             answer = partial(self._subscribed, link, topic_filter, retained)
-            if topic_filter.startswith("$share/"):  # with no-local the broker would hang up
+            if topic_filter.startswith(topics.SHARED):  # the host's own commands would come back
                 answer(Verdict(0x9E, "Shared subscriptions are not supported"))
-            elif retained:
+            elif retained and not self._prefix:
                 again = topic_filter in self._had_retained
                 link.subscribe(topic_filter, number, _SEND_RETAINED_IF_NEW if again else _SEND_RETAINED, answer)
             else:
-                link.subscribe(topic_filter, number, _SEND_NO_RETAINED, answer)
+                link.subscribe(self._prefix + topic_filter, number, _SEND_NO_RETAINED, answer)
         for topic_filter in self._stale:
             self._unanswered += 1
             link.unsubscribe(topic_filter, partial(self._unsubscribed, link, topic_filter))
@@ -110,7 +115,8 @@ class Subscriptions:
         if link is not self._link:
             return
         self._unanswered -= 1
-        flows = {deployed.record.name for deployed, door in self._hub.catalog.devices if door.topic == topic_filter}
+        doors = [(deployed, door) for deployed, door in self._hub.catalog.devices if door.topic == topic_filter]
+        flows = {deployed.record.name for deployed, _ in doors}
         if verdict.refused:
             self._refused.add(topic_filter)
             self._hub.submit(_report_refusal, flows, topic_filter, verdict.text)
@@ -119,7 +125,10 @@ class Subscriptions:
             self._refused.remove(topic_filter)
             for flow in flows:
                 self._hub.submit(records.end_alert, "step_not_starting", flow, topic_filter)
-        if retained and topic_filter not in self._had_retained:
+        if retained and self._prefix:
+            asking = {deployed.record.name for deployed, door in doors if door.retained}
+            self._hub.submit(_report_no_retained, asking, topic_filter)
+        elif retained and topic_filter not in self._had_retained:
             self._had_retained.add(topic_filter)
             self._save()
 
@@ -134,7 +143,8 @@ class Subscriptions:
         """None if no flow takes the message, in this copy or another.
 
         A broker may send one copy for each subscription that matches. A flow takes only the copy for the oldest
-        of its own, which is the one that was surely there when the message was published.
+        of its own, which is the one that was surely there when the message was published. In a cluster the copies go
+        to different hosts, whose subscriptions differ in age, so it takes the copy for its first trigger.
         """
         assert self._catalog
         topic, matching = publication.topic, dict[str, list[Target]]()
@@ -147,8 +157,9 @@ class Subscriptions:
         return [found[0] for found in matching.values() if self._is_its_copy(found, publication.subscriptions)]
 
     def _is_its_copy(self, found: list[Target], carried: list[int]) -> bool:
-        oldest = min((self._numbers[door.topic] for _, door in found if door.topic not in self._refused), default=0)
-        if not carried or oldest in carried:
+        numbers = [self._numbers[door.topic] for _, door in found if door.topic not in self._refused] or [0]
+        oldest = min(numbers)
+        if not carried or (numbers[0] if self._prefix else oldest) in carried:
             return True
         # What was queued for a filter that a deploy replaced has no copy for its successor.
         return any(oldest > self._retired.get(number, self._last) or number > self._last for number in carried)
@@ -163,3 +174,12 @@ def _report_refusal(commit: Commit, flows: set[str], topic_filter: str, why: str
     for flow in sorted(flows):
         message = f"{flow} gets no messages from {topic_filter}, because the subscription was refused: {why}"
         records.alert(commit, "step_not_starting", flow, message, subject=topic_filter)
+
+
+def _report_no_retained(commit: Commit, flows: set[str], topic_filter: str) -> None:
+    for flow in sorted(flows):
+        message = (
+            f"{flow} gets new messages from {topic_filter} but no retained ones, "
+            "because the broker sends none to a cluster; remove 'retained: true'"
+        )
+        records.alert(commit, "step_not_starting", flow, message, subject=f"retained {topic_filter}")
