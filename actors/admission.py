@@ -68,7 +68,7 @@ def _identity(deployed: Deployed, arrival: Arrival, trigger: Json, door: Door | 
         return Identity(digest(pack((device, own_id))), window_s, guard="duplicate_window")
     if arrival.packet:  # two equal readings are two messages, unless the broker says that one is a repeat
         number, redelivered = arrival.packet
-        return Identity(digest(pack((device, number, arrival.raw))), window_s, "duplicate_window", redelivered)
+        return Identity(digest(pack((device, number, arrival.raw))), window_s, "duplicate_window", redelivered, False)
     return None
 
 

@@ -74,6 +74,15 @@ class Commit:
         del self._runs[run.id]
         self.count("runs", run.flow, run.status, by=-1)
 
+    def withdraw(self, run: Run) -> bool:
+        """Removes a run that goes to another host. Gives whether it had been stored."""
+        self._moved.pop(run.id, None)
+        if self._stored_status[run.id] is not None:
+            self.delete(run)
+            return True
+        del self._runs[run.id], self._unwritten[run.id]
+        return False
+
     def shelve(self, run: Run) -> None:
         """Starts a finished run's retention period."""
         self.put_on_shelf(endings.shelf_of(run.status), run.id)
@@ -115,7 +124,7 @@ class Commit:
         self._counts.clear()
 
     def finish(self) -> None:
-        for step in self._last_steps:
+        for step in list(self._last_steps):
             step(self)
         self.write()
         for shelf, shelved in self._shelved.items():

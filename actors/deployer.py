@@ -10,7 +10,7 @@ from ..engine.loader import Site, load_flow
 from .actor import log
 from .hub import Hub
 from .transitions.deploying import Candidate, Deploy, deploy
-from .workspace import Reading, flow_files, read_flows, read_settings
+from .workspace import SETTINGS_FILES, Reading, flow_files, read_flows, read_settings
 
 
 class Deployer:
@@ -37,9 +37,13 @@ class Deployer:
             present = [candidate.flow.name for candidate in reading.candidates]
             broken = {problem.file for problem in reading.problems if problem.severity == "error"}
             gone = sorted(name for name in files.keys() - present if files[name] and files[name] not in broken)
-            versions = self._commit(
-                Deploy(by or site.settings.owner.id, reading.candidates, gone, settings, how, replace)
-            )
+            change = Deploy(by or site.settings.owner.id, reading.candidates, gone, settings, how, replace)
+            if self._hub.cluster and how == "start":
+                change, gone = self._without_rolling_back(change, reading), []
+            if site.settings.cluster != (self._hub.cluster and self._hub.cluster.settings):
+                message = "a change to 'cluster' takes effect at the next start"
+                reading.problems.append(Problem(1, message, SETTINGS_FILES[0], "warning"))
+            versions = self._commit(change)
             self.problems = reading.problems
             self.files = files | {candidate.flow.name: candidate.file for candidate in reading.candidates}
         for problem in reading.problems:
@@ -50,6 +54,21 @@ class Deployer:
             "removed": gone,
             "problems": [asdict(problem) for problem in reading.problems],
         }
+
+    def _without_rolling_back(self, change: Deploy, reading: Reading) -> Deploy:
+        """A starting host cannot know whether its folder is newer than the cluster, so it only adds flows."""
+        known = self._hub.catalog.known
+        for flow, source, file in change.candidates:
+            if (old := known.get(flow.name)) and (old.record.removed or old.source != source):
+                state = (
+                    "has removed this flow"
+                    if old.record.removed
+                    else f"runs another text, version {old.record.version}"
+                )
+                message = f"the cluster {state}; 'fuseway deploy' here gives this file to every host"
+                reading.problems.append(Problem(flow.name_line, message, file or "", "warning"))
+        new = [candidate for candidate in change.candidates if candidate.flow.name not in known]
+        return Deploy(change.by, new, settings=change.settings, how=change.how, proposal=True)
 
     def read_flow(self, name: str, body: bytes) -> Candidate:
         """Raises InvalidDocument."""

@@ -7,9 +7,11 @@ from typing import Any
 
 from ..engine.alerts import why_dropped
 from ..engine.errors import Refusal
+from ..engine.runs import Message
 from ..engine.scheduler import Decisions, Scheduler
 from ..engine.values import pack
 from ..storage import guards, runs
+from ..storage.layout import Table
 from ..storage.store import Tx
 from .actor import Actor, Mailbox, log
 from .breakers import FlowBreakers
@@ -71,12 +73,17 @@ class FlowActor(Actor[FlowMessage]):
         scheduler.waiting_elsewhere = hub.backlog.besides(self._name)
         if scheduler.stopped and not hub.stop:
             scheduler.release(now)
-        scheduler.stopped = bool(hub.stop)
-        scheduler.idle = hub.closing or hub.starting
+        scheduler.stopped, was_idle = bool(hub.stop), scheduler.idle
+        leaving = hub.cluster is not None and self._name in hub.cluster.leaving
+        scheduler.idle = hub.closing or hub.starting or hub.holding or leaving
+        if was_idle and not scheduler.idle:
+            scheduler.release(now)
         for message in messages:
             self._receive(message, now)
         self._carry_out(scheduler.decide(now))
         hub.backlog.report(self._name, 0 if scheduler.rules.root else scheduler.queue.waiting)
+        if hub.cluster:
+            hub.cluster.full[self._name] = scheduler.fullness()
         self.deadline = scheduler.wake_at
         jobs, self._jobs, self._requests = self._jobs, [], []
         hub.writer.post_all(jobs + self._breakers.unsaved())
@@ -131,14 +138,39 @@ class FlowActor(Actor[FlowMessage]):
     def _take(self, offer: Offer, now: float) -> None:
         """Queues the message before it is on disk, so that its start can share its commit."""
         ticket = offer.message.ticket()
-        guard = self._scheduler.refusal(ticket, now)
+        detour = self._makes_detour(offer.message)
+        guard = (detour and self._cluster_refusal()) or self._scheduler.refusal(ticket, now)
         offer.taken = True
         if guard:
             why = why_dropped(guard, self._scheduler.rules.limits)
             offer.answer(None, Refusal(429, guard, f"{why}; send this again later"))
+        elif detour:
+            self._jobs.append(Job(intake.accept, (offer.message, True), partial(self._posted, offer), refusable=True))
         else:
             self._jobs.append(Job(intake.accept, (offer.message,), partial(self._accepted, offer), refusable=True))
             self._scheduler.arrive(ticket, now)
+
+    def _makes_detour(self, message: Message) -> bool:
+        if not (cluster := self._hub.cluster):
+            return False
+        may_repeat_elsewhere = message.identity is not None and message.identity.shared
+        return may_repeat_elsewhere or cluster.is_elsewhere(self._hub.catalog.known[self._name].flow)
+
+    def _cluster_refusal(self) -> str | None:
+        hub = self._hub
+        assert hub.cluster
+        with hub.store.reading() as tx:
+            crowded = tx.size(Table.PARCELS) >= self._scheduler.rules.limits.backlog
+        if guard := "backlog" if crowded else hub.cluster.guard_at_home(self._name):
+            self._jobs.append(Job(guarding.count_hits, (self._name, {guard: 1})))
+        return guard
+
+    def _posted(self, offer: Offer, run: Any, error: Exception | None) -> None:
+        identity, cluster = offer.message.identity, self._hub.cluster
+        if cluster and run == offer.message.run and identity and identity.shared:
+            cluster.await_verdict(run, offer.answer)
+        else:
+            offer.answer(run, error)
 
     def _accepted(self, offer: Offer, run: Any, error: Exception | None) -> None:
         if run != offer.message.run:

@@ -1,19 +1,22 @@
 """A host: the actor tree over one store, from its start to its orderly end."""
 
+import sys
 import threading
 import time
 from collections.abc import Callable
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..engine.document import InvalidDocument
 from ..engine.errors import Refusal
 from ..engine.settings import Settings, load_settings
-from ..storage import counts
+from ..storage import counts, shared
 from ..storage.layout import Table
 from ..storage.store import Store
 from .actor import Actor, Mailbox, log
+from .cluster.membership import Cluster
 from .deployer import Deployer
 from .emergency import Emergency
 from .flow_actor import FlowActor
@@ -29,6 +32,9 @@ from .transitions import guarding, leases
 from .workspace import Reading, read_settings
 from .writer import Writer
 
+if TYPE_CHECKING:
+    from .cluster.link import Link
+
 _PATIENCE_S = 10
 
 
@@ -40,6 +46,7 @@ class Host:
         *,
         workers: int,
         beyond_loopback: bool = False,
+        offline: bool = False,
         on_failure: Callable[[], None] = lambda: None,
     ) -> None:
         self.started_at = time.time()
@@ -55,6 +62,14 @@ class Host:
         self.hub = Hub(store, workspace.resolve(), settings, self._start_flow_actor, self._fail)
         self.deployer = Deployer(self.hub, beyond_loopback)
         self.emergency = Emergency(self.hub, data)
+        self.hub.offline = offline
+        with store.reading() as tx:
+            homes, unsent = shared.homes(tx), tx.size(Table.PARCELS)
+        if settings.cluster and not offline:
+            self.hub.cluster = Cluster(settings.cluster, homes)
+            self.hub.link = _cluster_link(self.hub, self.emergency)
+        elif unsent:
+            log.warning("%d messages for other hosts wait in the store until the settings have 'cluster' again", unsent)
 
     def start(self, deploy: Callable[[], object], *, stopped: bool = False) -> None:
         """`deploy` comes before any run starts, so that waiting messages take the folder's present flows."""
@@ -66,6 +81,8 @@ class Host:
         hub.request(leases.take_over_all).result()
         if stopped:
             self.emergency.stop("owner", "serve --stopped")
+        if hub.link:
+            hub.link.start()
         deploy()
         self._start_core(hub.pool, Pool, self._workers)
         self._start_core(hub.timers, Timers)
@@ -96,6 +113,8 @@ class Host:
         stop_actors([self._supervisor])
         stop_actors([hub.timers, hub.janitor, hub.notifier, *hub.flow_mailboxes.values(), hub.pool])
         hub.submit(leases.give_back_all)
+        if hub.link:
+            hub.link.close()
         stop_actors([hub.writer])
         stop_actors([hub.mqtt])  # after the writer, so that it acknowledges the last commits
         stop_actors(list(hub.flow_mailboxes.values()))  # the last commits may have started one
@@ -118,6 +137,15 @@ class Host:
         log.critical("the host cannot go on: %r", error)
         self.failure = error
         self._on_failure()
+
+
+def _cluster_link(hub: Hub, emergency: Emergency) -> "Link":
+    if not find_spec("nats"):
+        advice = f"{sys.executable} -m pip install 'nats-py[nkeys]'"
+        raise Refusal(400, "invalid_settings", f"the setting 'cluster' needs the extra 'cluster'; run: {advice}")
+    from .cluster.link import Link
+
+    return Link(hub, emergency)
 
 
 def _starting_settings(store: Store, workspace: Path) -> Settings:

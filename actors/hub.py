@@ -1,11 +1,13 @@
 """What a host's actors share: the store, the catalog, and each other's addresses."""
 
+from __future__ import annotations
+
 import threading
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..engine.guards.backlog import Backlog
 from ..engine.settings import Settings
@@ -22,6 +24,9 @@ from .run_ids import RunIds
 from .watchers import Watchers
 from .worker_process import WorkerProcess
 from .writer import Job
+
+if TYPE_CHECKING:
+    from .cluster.link import Link
 
 
 class Hub:
@@ -64,6 +69,7 @@ class Hub:
         self.stop: Stop | None = None
         self.stop_flag_path = ""
         self.cluster: Cluster | None = None
+        self.link: Link | None = None
         self.holding = False
         """The cluster may have been stopped without this host's knowledge, so nothing starts or leaves."""
         self.store_full = False

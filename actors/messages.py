@@ -85,7 +85,7 @@ class Lease(NamedTuple):
     limits: Limits
     solo: bool
     state: tuple[Any, ...]
-    """The packed input, the journal, the generation and the hops."""
+    """The packed input, the journal, the generation, the hops and the seed."""
 
 
 class ToRun(NamedTuple):

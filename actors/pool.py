@@ -180,12 +180,29 @@ class Pool(Actor[PoolMessage]):
         worker.check_holds(run, token)
         if kind == "effect":
             progress, effect = arguments
+            if self._hub.cluster and effect[0] in effects.COUNTED_IN_CLUSTER:
+                return self._ask_cluster(run, token, request, progress, effect)
             answer = partial(self._answer_effect, run, token, request, progress)
             self._jobs.append(Job(effects.perform, (run, token, progress, effect), answer))
         else:
             flow, *facts = arguments
             message = BreakerQuestion if kind == "breaker_admits" else BreakerNote
             self._hub.flow_mailboxes[flow].post(message((run, token, request), *facts))
+        return None
+
+    def _ask_cluster(self, run: str, token: int, request: int, progress: Any, effect: Any) -> None:
+        """The records go ahead of the effect, or those of the run's other branches could overtake them."""
+        cluster = self._hub.cluster
+        assert cluster
+        job = Job(effects.perform, (run, token, (b"", 0, []), effect), partial(self._answer, run, token, request))
+
+        def recorded(result: Any, error: Exception | None) -> None:
+            if result:
+                cluster.gate(job)
+            else:
+                self._answer(run, token, request, None, error)
+
+        self._jobs.append(Job(leases.report, (run, token, progress), recorded))
 
     def _answer_effect(
         self, run: str, token: int, request: int, progress: Any, result: Any, error: Exception | None

@@ -98,8 +98,8 @@ def host_for(file: Path) -> Iterator[tuple[Host, str]]:
     change = Deploy("owner", candidates, settings=read_settings(folder, Reading()))
     start_logging(logging.WARNING)
     with tempfile.TemporaryDirectory(prefix="fuseway-run-") as data:
-        host = Host(folder, Path(data), workers=0 if all(one.flow.runs_python for one in candidates) else 1)
-        host.hub.offline = True
+        workers = 0 if all(one.flow.runs_python for one in candidates) else 1
+        host = Host(folder, Path(data), workers=workers, offline=True)
         try:
             host.start(lambda: host.hub.request(deploy, change, alone=True).result())
             yield host, own.flow.name

@@ -88,7 +88,7 @@ def _serve(folder: Path, data: Path, listen: str, workers: int, stopped: bool) -
     return 1 if host.failure else 0
 
 
-def _log_refusal(lifted: Future[list[str]]) -> None:
+def _log_refusal(lifted: Future[None]) -> None:
     if error := lifted.exception():
         log.error("the stop was not lifted: %s", error)
 

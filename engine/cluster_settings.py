@@ -21,7 +21,9 @@ def _read_url(written: Json) -> str:
     """No error repeats the URL, which may hold a password."""
     if "@" in str(written):
         raise ValueError("give the user and password under 'credentials', not in the URL")
-    found = re.fullmatch(r"(?:(nats|tls)://)?([\w.-]+|\[[0-9a-f:]+\])(?::([0-9]{1,5}))?/?", str(written).strip().lower())
+    found = re.fullmatch(
+        r"(?:(nats|tls)://)?([\w.-]+|\[[0-9a-f:]+\])(?::([0-9]{1,5}))?/?", str(written).strip().lower()
+    )
     if not isinstance(written, str) or not found or not 0 < int(found[3] or 4222) < 65536:
         raise ValueError("expected nats://HOST:PORT or tls://HOST:PORT; for several, write a list")
     return f"{found[1] or 'nats'}://{found[2]}:{found[3] or 4222}"

@@ -71,6 +71,9 @@ class Run:
     """Credit that is set aside for its steps in flight."""
     tick: bool = False
     """A schedule made it, so if it expires it is skipped and not kept."""
+    parent_host: str | None = None
+    seed: str | None = None
+    """That of the host on which it began, if it has moved, so that `uuid()` stays the same."""
 
     @property
     def ended(self) -> bool:
@@ -89,6 +92,8 @@ class Identity(NamedTuple):
     guard: str | None = None
     may_repeat: bool = True
     """False for one that is only remembered, in case it comes again."""
+    shared: bool = True
+    """False if a repeat can only come to this host."""
 
 
 class Message(NamedTuple):

@@ -44,7 +44,7 @@ class Scheduler:
         self.running: set[str] = set()
         self.paused = self.stopped = False
         self.idle = False
-        """The host is starting or shutting down."""
+        """The host is starting, shutting down or waiting for its cluster."""
         self.waiting_elsewhere = 0
         self.wake_at: float | None = None
         rate, inside, streak, last_start, age, was_paused, paced_until = saved or _NOTHING_SAVED
@@ -123,24 +123,25 @@ class Scheduler:
 
     def refusal(self, ticket: Ticket, now: float) -> str | None:
         """The guard that holds this outside input back, if any does."""
-        if self._fullness() is None:
+        if self.fullness() is None:
             return None
         self._start_runs(now)  # some that seem to wait may only not have been started yet
-        if (guard := self._fullness()) and not self._could_start_at_once(ticket):
+        if (guard := self.fullness()) and not self._could_start_at_once(ticket):
             self._decisions.hits[guard] += 1
             return guard
         return None
 
-    def _fullness(self) -> str | None:
+    def fullness(self) -> str | None:
         rules, waiting = self.rules, self.queue.waiting
         if waiting + (0 if rules.root else self.waiting_elsewhere) >= rules.limits.backlog:
             return "backlog"
-        refuses = not rules.root and (self.paused or self.stopped or rules.rejects_overflow)
+        refuses = not rules.root and (self.paused or self.stopped or self.idle or rules.rejects_overflow)
         return "waiting_runs" if refuses and waiting >= rules.limits.waiting_runs else None
 
     def _could_start_at_once(self, ticket: Ticket) -> bool:
         """Such a message adds nothing to the backlog, so another flow's flood does not turn it away."""
-        blocked = self.paused or self.stopped or self.rules.start_interval_s or self.queue.holder_of(ticket.key)
+        held = self.paused or self.stopped or self.idle
+        blocked = held or self.rules.start_interval_s or self.queue.holder_of(ticket.key)
         return not blocked and self._has_slot() and self.queue.head(FRESH) is None
 
     def decide(self, now: float) -> Decisions:

@@ -21,6 +21,8 @@ class FlowRecord:
     """Its file in the workspace; None if it was deployed through the API."""
     creator: str
     removed: bool = False
+    replaces_up_to: int = 0
+    """Tells other hosts of `deploy --replace`: they end their runs of versions before this one."""
 
 
 class Version(NamedTuple):

@@ -44,6 +44,11 @@ class Table(StrEnum):
     MARKS = "marks"  # subject, flow... -> what notices and the report remember of its failures
     LOGS = "logs"  # log, owner, number -> entry
     LATEST = "latest"  # log, owner, subject -> the number of the entry that a repeat adds to
+    STAMPS = "stamps"  # table, key of a row that a cluster shares -> when and where it was last changed
+    UNSHARED = "unshared"  # table, key -> nothing, until the cluster has the change
+    HOMES = "homes"  # flow -> host
+    PARCELS = "parcels"  # lane, id -> Parcel
+    AWAY = "away"  # run, child -> [the child's Run, its host]
 
 
 def key(*parts: str) -> bytes:

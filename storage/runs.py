@@ -10,7 +10,7 @@ from .layout import Table, key, prefix
 from .rows import merged_ids, row_of
 from .store import Tx
 
-_row = row_of(Run)
+as_row = row_of(Run)
 
 
 def get(tx: Tx, run: str) -> Run | None:
@@ -23,7 +23,7 @@ def get(tx: Tx, run: str) -> Run | None:
 
 
 def put(tx: Tx, run: Run, stored_status: str | None) -> None:
-    tx.save(Table.RUNS, run.id.encode(), _row(run))
+    tx.save(Table.RUNS, run.id.encode(), as_row(run))
     if run.parent and stored_status is None:
         tx.put(Table.CHILDREN, key(run.parent, run.id))
     if stored_status not in (None, run.status):

@@ -16,7 +16,10 @@ class Ticking:
     run: str | None = None
     skipped: int = 0
     held: float | None = None
-    """The latest tick that came due in a pause."""
+    """The latest tick that came due in a pause, or that the cluster has yet to give to a host."""
+    settled: float = 0
+    """In a cluster: ticks up to this time are no longer this host's concern."""
+    skipped_in_cluster: int = 0
 
 
 _row = row_of(Ticking)

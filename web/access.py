@@ -77,7 +77,11 @@ async def authorize(
         raise Refusal(403, "forbidden", "no role may use this route")
     if need is Open.TO_ALL:
         return
-    who = request.state.who = _by_token(request, given.credentials) if given else _by_cookie(request)
+    if caller := request.scope.get("forwarded"):  # only another host, over NATS, can set this
+        who: Who | None = Who(Member.model_construct(**caller["member"]), caller["how"])
+    else:
+        who = _by_token(request, given.credentials) if given else _by_cookie(request)
+    request.state.who = who
     member = who.member if who else None
     if need is Open.ON_LOOPBACK and request.client and ipaddress.ip_address(request.client.host).is_loopback:
         return

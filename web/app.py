@@ -1,5 +1,7 @@
 """Puts the doors and the API together as one ASGI application."""
 
+from functools import partial
+
 from fastapi import Depends, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
@@ -9,11 +11,13 @@ from starlette.types import ASGIApp
 from .. import __version__
 from ..actors.host import Host
 from ..engine.errors import Refusal
+from . import device_door
 from .access import Tokens, authorize
-from .api import dead_letters, devices, flows, health, history, maps, members, memory, runs, scrape, stop
+from .api import dead_letters, devices, flows, health, history, hosts, maps, members, memory, runs, scrape, stop
 from .console import flow_pages, incident_pages, record_pages, run_pages, signing_in
 from .console.rendering import is_page, refusal_page
 from .doors import Doors
+from .forwarding import Elsewhere, answers_about_runs, check_is_here, forward
 from .replies import Reply, internal_error, refused
 from .sessions import Sessions
 
@@ -24,28 +28,43 @@ def build_app(host: Host, tokens: Tokens, sessions: Sessions) -> ASGIApp:
     api = FastAPI(
         title="Fuseway",
         version=__version__,
-        dependencies=[Depends(authorize)],
+        dependencies=[Depends(authorize), Depends(check_is_here)],
         openapi_url=None,  # served by a route of ours, which the table of permissions covers
         docs_url=None,  # those pages load scripts from elsewhere
         redoc_url=None,
         default_response_class=Reply,
         exception_handlers={
             Refusal: _refusal,
+            Elsewhere: _elsewhere,
             HTTPException: _no_route,
             RequestValidationError: _bad_request,
             Exception: _crash,
         },
     )
     api.state.host, api.state.tokens, api.state.sessions = host, tokens, sessions
-    for module in (health, scrape, members, flows, memory, runs, dead_letters, stop, history, maps, devices):
+    for module in (health, scrape, members, flows, memory, runs, dead_letters, stop, history, maps, devices, hosts):
         api.include_router(module.router)
     for module in (signing_in, flow_pages, run_pages, incident_pages, record_pages):
         api.include_router(module.router, include_in_schema=False)
+    if cluster := (hub := host.hub).cluster:
+        cluster.answers.update(
+            answers_about_runs(hub, api),
+            ended_by_stop=partial(stop.ended_by_stop, hub),
+            commands=partial(device_door.due_commands, hub),
+            confirm=partial(device_door.close_command, hub),
+        )
     return Doors(host, api)
 
 
 async def _refusal(request: Request, refusal: Refusal) -> Response:
     return refusal_page(request, refusal) if is_page(request) else refused(refusal)
+
+
+async def _elsewhere(request: Request, elsewhere: Elsewhere) -> Response:
+    try:
+        return await forward(request, elsewhere)
+    except Refusal as refusal:
+        return await _refusal(request, refusal)
 
 
 async def _no_route(request: Request, error: HTTPException) -> Response:

@@ -1,12 +1,14 @@
 """The HTTP door for devices: their messages come in, and they collect their commands."""
 
 import time
-from itertools import islice
+from itertools import chain, islice
+from operator import itemgetter
 
 from ..actors.admission import Arrival, check_open, compose
 from ..actors.broadcast import Broadcast
 from ..actors.catalog import Deployed
 from ..actors.host import Host
+from ..actors.hub import Hub
 from ..actors.transitions import devices
 from ..engine.errors import Refusal
 from ..engine.steps.device import read_device
@@ -94,22 +96,36 @@ def check_device(host: Host, device: str, incoming: Incoming, *, needs_secret: b
     _that_trust(host, guarded or doors, incoming, b"")
 
 
-def collect_commands(host: Host, device: str, incoming: Incoming) -> Reply:
-    """Each is offered until the device confirms it, or its ttl passes."""
-    device = _named(device)
+async def collect_commands(host: Host, device: str, incoming: Incoming) -> Reply:
+    """Each is offered until the device confirms it, or its ttl passes. Any host offers those of all."""
+    hub, device = host.hub, _named(device)
     check_device(host, device, incoming)
-    now = time.time()
-    with host.hub.store.reading() as tx:
-        due = (command for command in outbox.pending(tx, device) if command["expires_at"] > now and not host.hub.stop)
-        items = [devices.as_sent(command) for command in islice(due, _MOST_COMMANDS)]
+    due = await due_commands(hub, device)
+    if hub.link and not (hub.stop or hub.holding):
+        due = sorted(chain(due, *(await hub.link.ask_all("commands", device)).values()), key=itemgetter("at"))
+    items = [devices.as_sent(command) for command in due[:_MOST_COMMANDS]]
     return Reply({"items": items, "next": None}, headers={"cache-control": "no-store"})
 
 
+async def due_commands(hub: Hub, device: str) -> list[outbox.Command]:
+    now = time.time()
+    with hub.store.reading() as tx:
+        due = (command for command in outbox.pending(tx, device) if command["expires_at"] > now)
+        return [] if hub.stop or hub.holding else list(islice(due, _MOST_COMMANDS))
+
+
 async def confirm_command(host: Host, device: str, command_id: str, incoming: Incoming) -> Reply:
-    device = _named(device)
+    hub, device = host.hub, _named(device)
     check_device(host, device, incoming)
-    with host.hub.store.reading() as tx:
+    confirmed = await close_command(hub, device, command_id)
+    if hub.link and not confirmed:
+        confirmed = any((await hub.link.ask_all("confirm", device, command_id)).values())
+    return Reply({"confirmed": confirmed})
+
+
+async def close_command(hub: Hub, device: str, command_id: str) -> bool:
+    with hub.store.reading() as tx:
         numbers = [command["id"] for command in outbox.pending(tx, device) if command["command"] == command_id]
     for number in numbers:
-        await committed(host.hub, devices.delivered, device, number)
-    return Reply({"confirmed": bool(numbers)})
+        await committed(hub, devices.delivered, device, number)
+    return bool(numbers)

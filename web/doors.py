@@ -42,7 +42,7 @@ class Doors:
             case ["devices", device, "messages"]:
                 return _unless(method, "POST") or await device_door.take_message(host, device, incoming)
             case ["devices", device, "commands"]:
-                return _unless(method, "GET") or device_door.collect_commands(host, device, incoming)
+                return _unless(method, "GET") or await device_door.collect_commands(host, device, incoming)
             case ["devices", device, "commands", command]:
                 return _unless(method, "DELETE") or await device_door.confirm_command(host, device, command, incoming)
         raise Refusal(404, "not_found", "there is no such route")

@@ -20,7 +20,7 @@ _ROUTES: dict[May | Open, str] = {
         GET /api/flows, GET /api/flows/{name}, GET /api/flows/{name}/events,
         GET /api/runs, GET /api/runs/{run}, GET /api/dead-letters, GET /api/dead-letters/{letter},
         GET /api/alerts, GET /api/alert-rule, GET /api/inbox, GET /api/report, GET /api/audit,
-        GET /api/devices, GET /api/maps,
+        GET /api/devices, GET /api/maps, GET /api/hosts,
         GET /, GET /flows, GET /flows/{name}, GET /runs, GET /runs/{run}, GET /dead-letters,
         GET /alerts, GET /usage, GET /inbox, GET /devices, GET /maps, GET /audit, POST /logout
     """,
@@ -40,7 +40,7 @@ _ROUTES: dict[May | Open, str] = {
     May.MANAGE: """
         POST /api/deploy, PUT /api/flows/{name}, DELETE /api/flows/{name}, DELETE /api/flows/{name}/memory,
         PUT /api/alert-rule, PUT /api/maps/{name}/{key:path}, DELETE /api/maps/{name}/{key:path},
-        POST /flows/{name}/preview
+        POST /flows/{name}/preview, POST /api/flows/{name}/move, DELETE /api/hosts/{name}
     """,
     May.ADMINISTER: "GET /api/tokens, POST /api/tokens, DELETE /api/tokens/{token}, PUT /api/credit",
 }

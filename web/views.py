@@ -44,6 +44,8 @@ def flow_view(hub: Hub, tx: Tx, deployed: Deployed) -> dict[str, Json]:
         "pause_reason": pause and pause.message,
         "pause": pause and {"reason": pause.reason, "since": when(pause.since), "by": pause.by},
         "root": flow.root,
+        "needs_home": flow.needs_home,
+        "home": hub.cluster.homes.get(record.name) if hub.cluster and flow.needs_home else None,
         "sealed": flow.sealed,
         "creator": deployed.creator,
         "on_failure": flow.on_failure,
@@ -66,7 +68,12 @@ def flow_view(hub: Hub, tx: Tx, deployed: Deployed) -> dict[str, Json]:
 
 def _schedule_views(tx: Tx, deployed: Deployed) -> list[Json]:
     return [
-        {"schedule": schedule.summary(), "last": when(state.last), "next": when(state.next), "skipped": state.skipped}
+        {
+            "schedule": schedule.summary(),
+            "last": when(state.last),
+            "next": when(state.next),
+            "skipped": state.skipped + state.skipped_in_cluster,
+        }
         for name, schedule in by_id(deployed.flow.on.schedule).items()
         if (state := schedules.get(tx, deployed.record.name, name))
     ]

@@ -12,6 +12,7 @@ from ..actors.hub import Hub
 from ..engine.errors import Refusal, generic
 from ..engine.runs import Run
 from ..storage import runs
+from .forwarding import run_elsewhere
 from .incoming import Incoming, counting_oversize
 from .replies import Reply, expect_answer
 from .senders import check_sender, check_signature, delivery_id
@@ -45,14 +46,19 @@ async def take_webhook(host: Host, name: str, incoming: Incoming) -> Reply:
 
 
 async def _ended(hub: Hub, run_id: str, patience_s: float) -> Run | None:
-    changed, loop = asyncio.Event(), asyncio.get_running_loop()
+    changed, loop, rest_s = asyncio.Event(), asyncio.get_running_loop(), 0.005
     with hub.watchers.watching(run_id, partial(loop.call_soon_threadsafe, changed.set)), suppress(TimeoutError):
         async with asyncio.timeout(patience_s):
             while not hub.closing:
                 changed.clear()
                 with hub.store.reading() as tx:
                     run = runs.get(tx, run_id)
-                if run is None or run.ended:
+                if run is None and hub.link:
+                    if (run := await run_elsewhere(hub, run_id)) and run.ended:
+                        return run
+                    await asyncio.sleep(rest_s := min(rest_s * 2, 0.5))
+                elif run is None or run.ended:
                     return run
-                await changed.wait()
+                else:
+                    await changed.wait()
     return None

@@ -1,1 +1,1 @@
-"""Several hosts on NATS JetStream. Only `bus` imports NATS, and only a host with a `cluster` setting loads it."""
+"""Several hosts on NATS JetStream. A single host loads only `membership`, and so does not import NATS."""

@@ -17,6 +17,7 @@ from ..messages import Answer
 
 SILENT_S = 3.5
 """Hosts beat every second. One that has been silent for this long is not counted on."""
+_VERDICT_PATIENCE_S = 2
 
 
 class Peer(NamedTuple):
@@ -43,11 +44,11 @@ class Cluster:
         """The other hosts. Replaced whole, as `homes` is."""
         self.leaving: set[str] = set()
         """Flows that start nothing, because they are about to be handed over."""
-        self.full: dict[str, str] = {}
-        """This host's flows that refuse input, with the guard that says so."""
+        self.full: dict[str, str | None] = {}
+        """For each flow, the guard by which it now refuses input here, if any does."""
         self.waiters: dict[str, Answer] = {}
         """Senders who wait to hear whether their message is a repeat, by its run."""
-        self.due_ticks: deque[tuple[str, str]] = deque()
+        self.due_ticks: dict[tuple[str, str], None] = {}
         self.gated: deque[Any] = deque()
         """Jobs for effects that the whole cluster must allow first."""
         self.answers: dict[str, Callable[..., Awaitable[Any]]] = {}
@@ -58,6 +59,27 @@ class Cluster:
     def ring(self, service: str) -> None:
         with suppress(RuntimeError):  # the link has closed; it finds its work in the store at the next start
             self.loop.call_soon_threadsafe(lambda: self.bells[service].set())
+
+    def tick_due(self, flow: str, schedule: str) -> None:
+        self.due_ticks[flow, schedule] = None
+        self.ring("ticks")
+
+    def gate(self, job: Any) -> None:
+        self.gated.append(job)
+        self.ring("gate")
+
+    def await_verdict(self, run: str, answer: Answer) -> None:
+        """A message with an identity is on disk. If the cluster is slow to judge it, its sender gets its own id."""
+        self.waiters[run] = answer
+        try:
+            patience_s = _VERDICT_PATIENCE_S if self.in_touch else 0
+            self.loop.call_soon_threadsafe(self.loop.call_later, patience_s, self.answer_sender, run, None)
+        except RuntimeError:
+            self.answer_sender(run, None)
+
+    def answer_sender(self, run: str, first: str | None) -> None:
+        if answer := self.waiters.pop(run, None):
+            answer(first or run, None)
 
     def is_elsewhere(self, flow: Flow) -> bool:
         """Whether the flow needs a home, and this host is not known to be it."""

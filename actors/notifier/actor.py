@@ -60,7 +60,10 @@ class Notifier(Actor[Done]):
         return None
 
     def _held(self, delivery: Delivery) -> bool:
-        return delivery.purpose == "notify" and self._hub.stop is not None
+        hub = self._hub
+        if delivery.purpose == "failure":  # another host may have sent this hour's
+            return hub.cluster is not None and not hub.cluster.in_touch
+        return delivery.purpose == "notify" and (hub.stop is not None or hub.holding)
 
     def _deliver(self, delivery: Delivery) -> None:
         def done(_result: object = None, _error: object = None) -> None:
@@ -75,13 +78,20 @@ class Notifier(Actor[Done]):
         """None if it was not tried after all."""
         hub = self._hub
         if delivery.purpose == "failure":
+            if link := hub.link:
+                first = link.submit(link.call(link.quotas.spend_the_hour, delivery.subject, delivery.id))
+                if first.exception():
+                    return None
+                if not first.result():
+                    hub.request(lambda commit: deliveries.delete(commit.tx, delivery)).exception()
+                    return None
             taken = hub.request(outbox.take, delivery)
             if taken.exception() or not taken.result():
                 return None
         try:
             from .channels import send  # a host that sends nothing does not pay for the clients
 
-            return send(hub.catalog.settings, delivery, lambda: self._held(delivery))
+            return send(hub.catalog.settings, delivery, lambda: delivery.purpose == "notify" and self._held(delivery))
         except Exception as error:  # one odd delivery must not block its channel; the error's text may hold a secret
             log.error("sending by %s raised %s", delivery.channel, type(error).__name__)
             return Outcome(problem="an internal error", again=delivery.to)

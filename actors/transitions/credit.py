@@ -1,6 +1,7 @@
 """Credit: metering it, and reserving it before a step so that the balance never goes below zero."""
 
 import sys
+from typing import NamedTuple
 
 from ...engine.runs import Run
 from ...storage.dues import Due
@@ -15,6 +16,21 @@ from .effect import Effect
 _WAKE_AFTER_S = 0.05
 
 
+class Share(NamedTuple):
+    """This host's part in a cluster's credit. Its totals only grow, so a repeated exchange changes nothing."""
+
+    epoch: str | None = None
+    """Changes when a balance is set."""
+    drawn: int = 0
+    returned: int = 0
+    pool: int = 0
+    """What no host had drawn, when last seen."""
+
+
+def share(tx: Tx) -> Share:
+    return Share(*tx.load(Table.META, b"credit_share", ()))
+
+
 def account(tx: Tx) -> tuple[int | None, int]:
     """The balance, if one is set, and how much of it is reserved."""
     balance, reserved = tx.load(Table.META, b"credit", (None, 0))
@@ -24,6 +40,11 @@ def account(tx: Tx) -> tuple[int | None, int]:
 def available(commit: Commit) -> int:
     balance, reserved = account(commit.tx)
     return sys.maxsize if balance is None else max(balance - reserved, 0)
+
+
+def obtainable(commit: Commit) -> int:
+    """With what this host could draw from the cluster."""
+    return available(commit) + (share(commit.tx).pool if commit.hub.cluster else 0)
 
 
 def _change(commit: Commit, run: Run, *, reserve: int = 0, charge: int = 0) -> None:
@@ -56,7 +77,7 @@ def release(commit: Commit, run: Run) -> None:
 
 
 def wake_if_any(commit: Commit) -> None:
-    if available(commit):
+    if obtainable(commit):
         # On a grid, so that many calls make one entry.
         commit.set_due(Due((commit.now // _WAKE_AFTER_S + 1) * _WAKE_AFTER_S, "credit", ()))
 
@@ -70,6 +91,28 @@ def set_balance(commit: Commit, balance: int | None, more: int = 0) -> None:
         records.end_alert(commit, "credit_exhausted", None)
     wake_if_any(commit)
     commit.after(_publish, commit.hub, balance is not None)
+
+
+def follow(commit: Commit, epoch: str, pool: int | None, drawn: int) -> None:
+    """Adds what this host has drawn from the cluster to its own balance. Needs a commit of its own."""
+    ours, (balance, reserved) = share(commit.tx), account(commit.tx)
+    if ours.epoch != epoch:
+        ours, balance = Share(epoch), 0
+    balance = None if pool is None else (balance or 0) + drawn - ours.drawn
+    commit.tx.save(Table.META, b"credit", (balance, reserved))
+    commit.tx.save(Table.META, b"credit_share", ours._replace(drawn=drawn, pool=pool or 0))
+    if pool is None or pool > ours.pool:
+        records.end_alert(commit, "credit_exhausted", None)
+        wake_if_any(commit)
+    commit.after(_publish, commit.hub, pool is not None)
+
+
+def return_spare(commit: Commit) -> None:
+    """Given up here before the cluster hears of it, so that no crash can leave it in both places."""
+    ours, (balance, reserved) = share(commit.tx), account(commit.tx)
+    if balance is not None and balance > reserved:
+        commit.tx.save(Table.META, b"credit", (reserved, reserved))
+        commit.tx.save(Table.META, b"credit_share", ours._replace(returned=ours.returned + balance - reserved))
 
 
 def _publish(hub: Hub, metered: bool) -> None:

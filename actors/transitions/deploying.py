@@ -13,7 +13,7 @@ from ..catalog import Catalog
 from ..commit import Commit
 from ..hub import Hub
 from ..messages import Reload
-from . import leases, named_timers, records, schedules, silence, statuses
+from . import leases, named_timers, outward, records, schedules, silence, statuses
 from .lifecycle import interrupt, problem
 
 
@@ -33,6 +33,11 @@ class Deploy:
     how: str = "api"
     replace: bool = False
     """Ends the unfinished runs of older versions as dead letters."""
+    proposal: bool = False
+    """From a starting host's folder, which may be stale: it yields to whatever the cluster has."""
+
+
+Adopted = tuple[FlowRecord, Version, Flow]
 
 
 def deploy(commit: Commit, change: Deploy) -> dict[str, int]:
@@ -54,6 +59,8 @@ def deploy(commit: Commit, change: Deploy) -> dict[str, int]:
         elif old and old.source != source and (same := flows.get_version(commit.tx, flow.name, record.version)):
             flows.put_version(commit.tx, flow.name, record.version, same._replace(source=source))
             records.audit(commit, change.by, change.how, "edit", flow.name, version=record.version)
+        if change.replace and commit.hub.cluster:
+            record = replace(record, replaces_up_to=record.version)
         entries[flow.name] = (replace(record, file=file), source, flow)
         _arm(commit, flow)
         if change.replace and old and not (flow.root or old.flow.root):
@@ -63,22 +70,43 @@ def deploy(commit: Commit, change: Deploy) -> dict[str, int]:
         entries[name] = (replace(gone.record, removed=True), gone.source, gone.flow)
         records.audit(commit, change.by, change.how, "remove", name)
         _disarm(commit, name)
-        for ticket in runs.tickets(commit.tx, name):
-            if not ticket.started:
-                leases.reject(commit, commit.known_run(ticket.run))
-    for name, (record, _, _) in entries.items():
-        if name not in catalog.known or catalog.known[name].record != record:
+    for name, (record, source, _) in entries.items():
+        if not (old := catalog.known.get(name)) or (old.record, old.source) != (record, source):
             flows.put(commit.tx, record)
+            outward.share(commit, Table.FLOWS, name.encode(), proposal=change.proposal)
     if change.settings and commit.tx.load(Table.META, b"settings") != change.settings[1]:
         records.audit(commit, change.by, change.how, "settings")
-        for hashed, token in tokens.every(commit.tx).items():
+        for hashed, token in () if change.proposal else tokens.every(commit.tx).items():
             if token.member not in change.settings[0].roster:  # or it would work for the next person with this id
                 tokens.delete(commit.tx, hashed)
+                outward.share(commit, Table.TOKENS, hashed)
         commit.tx.save(Table.META, b"settings", change.settings[1])
     commit.after(
         _publish, commit.hub, catalog.changed(change.settings[0] if change.settings else catalog.settings, entries)
     )
     return new_versions
+
+
+def adopt(commit: Commit, adopted: list[Adopted]) -> None:
+    """Takes flows that were deployed or removed on other hosts. Needs a commit of its own."""
+    catalog, entries = commit.hub.catalog, {}
+    for record, version, flow in adopted:
+        name, old = record.name, catalog.known.get(record.name)
+        is_new = not old or old.record.fingerprint != record.fingerprint
+        if old:  # a number that runs here were pinned to keeps its meaning
+            record = replace(record, version=max(record.version, old.record.version + is_new))
+        flows.put_version(commit.tx, name, record.version, version)
+        flows.put(commit.tx, record)
+        entries[name] = (record, version.source, flow)
+        if record.removed:
+            _disarm(commit, name)
+            continue
+        _arm(commit, flow)
+        if is_new:
+            records.event(commit, name, "deployed", f"version {record.version} was deployed by {version.deployed_by}")
+        if old and record.replaces_up_to > old.record.replaces_up_to and not (flow.root or old.flow.root):
+            _end_older_runs(commit, name, record.replaces_up_to)
+    commit.after(_publish, commit.hub, catalog.changed(catalog.settings, entries))
 
 
 def _arm(commit: Commit, flow: Flow) -> None:
@@ -92,11 +120,14 @@ def _disarm(commit: Commit, flow: str) -> None:
     silence.arm(commit, flow, None)
     statuses.keep_only(commit, flow, set())
     named_timers.disarm(commit, flow)
+    for ticket in runs.tickets(commit.tx, flow):
+        if not ticket.started:
+            leases.reject(commit, commit.known_run(ticket.run))
 
 
 def _end_older_runs(commit: Commit, flow: str, current: int) -> None:
     for run in map(commit.known_run, list(runs.ids(commit.tx, [flow], UNFINISHED))):
-        if run.version not in (None, current):
+        if run.version is not None and run.version < current:
             message = f"version {run.version} was replaced by version {current} before the run finished"
             interrupt(commit, run, problem("redeployed", message), letter="redeployed")
 
@@ -108,5 +139,7 @@ def _publish(hub: Hub, catalog: Catalog) -> None:
     hub.janitor.ring()
     hub.mqtt.ring()
     hub.notifier.ring()
+    if hub.cluster:
+        hub.cluster.ring("homes")
     for name in catalog.flows:
         hub.flow_mailbox(name).ring()

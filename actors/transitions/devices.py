@@ -19,11 +19,12 @@ def store(effect: Effect, *, device: str, values: Json, at: float, late: bool) -
     return {"output": {"device": device, "at": format_time(at), "late": late}}
 
 
-def command(effect: Effect, *, ttl_s: float, **command: Json) -> Json:
+def command(effect: Effect, *, ttl_s: float, allowed: bool | None = None, **command: Json) -> Json:
+    """`allowed` is the cluster's word on the device's limit."""
     commit, run, device = effect.commit, effect.run, command["device"]
     limit = effect.limits.device_commands_per_minute
     window = SlidingWindow(commit.tx.load(Table.DEVICE_RATES, device.encode(), ()))
-    if window.is_full(commit.now, limit):
+    if (window.is_full(commit.now, limit) and not allowed) or allowed is False:
         records.hit(commit, run.flow, "device_commands_per_minute", effect.step)
         why = f"more than {limit} commands a minute for one device (device_commands_per_minute)"
         records.alert(commit, "effect_throttled", run.flow, f"{run.flow} was refused: {why}", subject="command")

@@ -24,6 +24,7 @@ _EFFECTS: dict[str, Callable[..., Json]] = {
     "notify": notices.notify,
     "reserve_credit": credit.reserve,
 }
+COUNTED_IN_CLUSTER = ("reserve_credit", "command")
 
 
 def perform(

@@ -4,9 +4,10 @@ from ...engine.alerts import why_dropped, why_tripped
 from ...engine.errors import Refusal
 from ...storage import guards
 from ...storage.guards import Pause
+from ...storage.layout import Table
 from ..commit import Commit
 from ..messages import Paused, Resumed
-from . import records, schedules
+from . import outward, records, schedules
 from .lifecycle import end, problem
 
 
@@ -57,6 +58,7 @@ def _pause(commit: Commit, flow: str, pause: Pause) -> bool:
     if guards.get_pause(commit.tx, flow):
         return False
     guards.put_pause(commit.tx, flow, pause)
+    outward.share(commit, Table.PAUSES, flow.encode())
     records.event(commit, flow, "paused", pause.message, reason=pause.reason)
     return True
 
@@ -65,10 +67,27 @@ def resume(commit: Commit, flow: str, by: str, how: str) -> None:
     commit.hub.catalog.get(flow)
     refuse_under_stop(commit, "resume a flow")
     if guards.delete_pause(commit.tx, flow):
-        commit.after(commit.hub.tell_flow, flow, Resumed())
-        records.event(commit, flow, "resumed", f"resumed by {by}")
+        outward.share(commit, Table.PAUSES, flow.encode())
         records.audit(commit, by, how, "resume", flow)
-        schedules.resume(commit, flow)
+        _resumed(commit, flow, f"resumed by {by}")
+
+
+def _resumed(commit: Commit, flow: str, message: str) -> None:
+    commit.after(commit.hub.tell_flow, flow, Resumed())
+    records.event(commit, flow, "resumed", message)
+    schedules.resume(commit, flow)
+
+
+def follow_pause(commit: Commit, flow: str, pause: Pause | None) -> None:
+    """Another host paused or resumed the flow. One that is yet to arrive finds its pause in the store."""
+    was_paused, known = guards.delete_pause(commit.tx, flow), flow in commit.hub.catalog.known
+    if pause:
+        guards.put_pause(commit.tx, flow, pause)
+    if known and pause and not was_paused:
+        commit.after(commit.hub.tell_flow, flow, Paused(pause.since))
+        records.event(commit, flow, "paused", f"on another host: {pause.message}", reason=pause.reason)
+    elif known and was_paused and not pause:
+        _resumed(commit, flow, "resumed on another host")
 
 
 def refuse_under_stop(commit: Commit, action: str) -> None:

@@ -8,21 +8,27 @@ from ...storage.dues import Due
 from ..admission import Arrival, compose
 from ..catalog import Deployed
 from ..commit import Commit
-from . import records, silence
+from . import records, silence, travel
 from .lifecycle import end, problem
 
 _FORGET_EVERY_S = 10  # so that one commit forgets many
 
 
-def accept(commit: Commit, message: Message) -> str:
-    """Stores outside input, which its flow's actor has already queued. For a repeat, gives the first run."""
+def accept(commit: Commit, message: Message, detour: bool = False) -> str:
+    """Stores outside input. For a repeat, gives the first run.
+
+    Its flow's actor has already queued it, unless it makes a `detour` through the cluster.
+    """
     commit.hub.catalog.get(message.flow)  # it may have been removed since the door looked
     identity = message.identity
     if identity and identity.may_repeat and (first := seen.get(commit.tx, message.flow, identity.digest, commit.now)):
         records.repeat(commit, message)
         return first.run
-    _store(commit, message)
-    commit.fresh_inputs[message.run] = message.packed
+    run = _store(commit, message)
+    if detour:
+        travel.send_input(commit, run, message)
+    else:
+        commit.fresh_inputs[message.run] = message.packed
     return message.run
 
 
@@ -52,12 +58,16 @@ def _store(commit: Commit, message: Message) -> Run:
     commit.count("accepted", run.flow)
     inputs.put(commit.tx, run.id, message.packed)
     if identity := message.identity:
-        until = commit.now + identity.remember_s
-        seen.put(commit.tx, run.flow, identity.digest, seen.Seen(run.id, until))
-        commit.set_due(Due(until - until % _FORGET_EVERY_S + _FORGET_EVERY_S, "forget", (run.flow, identity.digest)))
+        remember(commit, run.flow, identity.digest, run.id, identity.remember_s)
     if commit.hub.catalog.known[run.flow].flow.expect_every:
         silence.heard(commit, run.flow)
     return run
+
+
+def remember(commit: Commit, flow: str, identity: str, run: str, seconds: float) -> None:
+    until = commit.now + seconds
+    seen.put(commit.tx, flow, identity, seen.Seen(run, until))
+    commit.set_due(Due(until - until % _FORGET_EVERY_S + _FORGET_EVERY_S, "forget", (flow, identity)))
 
 
 def forget(commit: Commit, flow: str, identity: str) -> None:

@@ -12,7 +12,7 @@ from ...storage.layout import Table
 from ..actor import log
 from ..commit import Commit
 from ..messages import Halt, Lease
-from . import credit, guarding, records
+from . import credit, guarding, outward, records, travel
 from .lifecycle import end, interrupt, park, problem, requeue
 
 Progress = tuple[bytes, int, list[list[str]]]
@@ -25,6 +25,8 @@ def start(commit: Commit, run_id: str) -> None:
         return None  # its actor hears why from the transition that changed it
     if commit.hub.stop:  # it came after the actor's decision
         return commit.move(run, "queued")
+    if outward.is_elsewhere(commit, run.flow):
+        return travel.send_home(commit, run)
     deployed = commit.hub.catalog.known[run.flow]
     if run.version is None and deployed.record.removed:
         return reject(commit, run)
@@ -54,7 +56,7 @@ def start(commit: Commit, run_id: str) -> None:
     run.started_at = run.started_at or commit.now
     commit.move(run, "running")
     solo = runs_python or run.attempts == MAX_ATTEMPTS
-    state = (packed_input, journal, run.generation, len(run.chain))
+    state = (packed_input, journal, run.generation, len(run.chain), run.seed)
     lease = Lease(run.id, run.token, run.flow, run.version, source, deployed.limits, solo, state)
     return commit.after(commit.hub.pool.post, lease)
 

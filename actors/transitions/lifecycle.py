@@ -8,7 +8,7 @@ from ...engine.values import Json
 from ...storage import dues, inputs, journals, maps, runs, tallies
 from ..commit import Commit
 from ..messages import Halt, ToRun
-from . import credit, dead_letters, notices
+from . import credit, dead_letters, notices, outward
 
 _MOST_WOKEN = 500
 
@@ -42,7 +42,7 @@ def wake_at_deadline(commit: Commit, run_id: str) -> None:
 def wake_for_credit(commit: Commit) -> None:
     """Wakes as many paused runs as there is credit for, and looks again shortly if that leaves any."""
     commit.write()
-    most = min(credit.available(commit), _MOST_WOKEN)
+    most = min(credit.obtainable(commit), _MOST_WOKEN)
     paused = list(islice(runs.ids(commit.tx, commit.hub.catalog.known, ["paused"]), most + 1))
     for run_id in paused[:most]:
         requeue(commit, commit.known_run(run_id))
@@ -80,8 +80,10 @@ def end(
     if run.started_at:
         commit.after(commit.hub.timings.run_took, run.flow, commit.now - run.started_at)
     maps.note_blocked(commit.tx, run)
-    if run.awaited_at:
-        _tell_parent(commit, run, run.awaited_at)
+    if run.awaited_at and (parent := commit.run(run.parent or "")):
+        tell_parent(commit, parent, run)
+    elif run.awaited_at:
+        outward.tell_distant_parent(commit, run)
     if status == "completed" and (level := commit.hub.catalog.known[run.flow].flow.record) != "full":
         journals.replace(commit.tx, run)
         if level == "minimal":
@@ -89,9 +91,8 @@ def end(
             run.input_kept = False
 
 
-def _tell_parent(commit: Commit, child: Run, position: str) -> None:
-    parent = commit.run(child.parent or "")
-    if parent and position in parent.children_left:
+def tell_parent(commit: Commit, parent: Run, child: Run) -> None:
+    if (position := child.awaited_at or "") in parent.children_left:
         parent.children_left[position] -= 1
         commit.save(parent)
         if not parent.children_left[position]:

@@ -2,9 +2,9 @@
 
 from ...engine.errors import Refusal, StepError
 from ...engine.values import Json
-from ...storage import maps
+from ...storage import layout, maps
 from ..commit import Commit
-from . import mending
+from . import mending, outward
 from .effect import Effect
 
 
@@ -18,6 +18,7 @@ def lookup(effect: Effect, *, name: str, key: str) -> Json:
 def save(commit: Commit, name: str, key: str, value: Json) -> list[str]:
     """Gives the runs that failed for want of this entry."""
     maps.put(commit.tx, name, key, value)
+    outward.share(commit, layout.Table.MAPS, layout.key(name, key))
     return list(maps.blocked(commit.tx, name, key))
 
 
@@ -25,6 +26,7 @@ def delete(commit: Commit, name: str, key: str) -> None:
     if not maps.get(commit.tx, name, key):
         raise no_such_entry(name, key)
     maps.delete(commit.tx, name, key)
+    outward.share(commit, layout.Table.MAPS, layout.key(name, key))
 
 
 def no_such_entry(name: str, key: str) -> Refusal:

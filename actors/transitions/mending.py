@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 
 from ...engine.errors import Refusal, suggest
 from ...engine.journal import (
@@ -17,14 +18,14 @@ from ...engine.journal import (
 from ...engine.runs import Message, Run
 from ...engine.timeline import describe_visit
 from ...engine.values import Json, unpack
-from ...storage import inputs, journals, letters, maps
+from ...storage import away, inputs, journals, letters, maps, parcels, runs
 from ...storage.checksums import Damaged
 from ...storage.layout import Table
 from ...storage.letters import Letter
 from ...storage.store import Tx
 from ..admission import keyed
 from ..commit import Commit
-from . import dead_letters
+from . import dead_letters, outward
 from .guarding import refuse_under_stop
 from .lifecycle import interrupt, problem, requeue
 
@@ -54,19 +55,27 @@ def retry(commit: Commit, run_id: str, from_step: str | None = None, dry_run: bo
         journals.replace(commit.tx, run, pack_records(kept))
         run.generation += bool(from_step)
         _reopen(commit, run)
-        _retry_children(commit, kept)
+        _retry_children(commit, run, kept)
     return again
 
 
-def _retry_children(commit: Commit, records: list[Record]) -> None:
+def _retry_children(commit: Commit, parent: Run, records: list[Record]) -> None:
     """Those of each `run_flow` that waited for them in vain."""
     settled = {record.position for record in records if record.mark in (DONE, CAUGHT)}
     for record in records:
         if record.kind == "run_flow" and record.mark == BEGAN and record.position not in settled:
-            for child in filter(None, map(commit.run, record.value.get("runs", ()))):
-                with suppress(Refusal):  # the parent then fails again, and says why
-                    if child.ended and child.status != "completed":
-                        _replay_run(commit, child)
+            for child in record.value.get("runs", ()):
+                _retry_child(commit, parent, child)
+
+
+def _retry_child(commit: Commit, parent: Run, child_id: str) -> None:
+    if child := commit.run(child_id):
+        with suppress(Refusal):  # the parent then fails again, and says why
+            if child.ended and child.status != "completed":
+                replay_run(commit, child)
+    elif (known := away.get(commit.tx, parent.id, child_id)) and known.host and known.run.error:
+        outward.post(commit, parcels.to_host(known.host), "retry", known.run.flow, runs.as_row(known.run))
+        away.put(commit.tx, replace(known.run, status="queued"))
 
 
 def _reopen(commit: Commit, run: Run) -> None:
@@ -90,11 +99,11 @@ def replay(commit: Commit, letter_id: str) -> str:
     """Gives the run's id."""
     run = commit.known_run(known_letter(commit.tx, letter_id).run)
     refuse_under_stop(commit, "replay a dead letter")
-    _replay_run(commit, run)
+    replay_run(commit, run)
     return run.id
 
 
-def _replay_run(commit: Commit, run: Run) -> None:
+def replay_run(commit: Commit, run: Run) -> None:
     try:
         given, trigger = unpack(inputs.get(commit.tx, run.id))
     except Damaged:

@@ -4,16 +4,16 @@ from ...engine.alert_rule import AlertRule, ErrorMinutes, told_of_failure
 from ...engine.errors import Refusal, StepError, suggest, veiled
 from ...engine.runs import Run
 from ...engine.values import Json
-from ...storage import seen, tallies
+from ...storage import seen, shared, tallies
 from ...storage.dues import Due
 from ...storage.layout import Table, key
 from ..actor import log
 from ..catalog import Deployed
 from ..commit import Commit
-from . import records, telling
+from . import outward, records, telling
 from .effect import Effect
 
-_EMAIL_EVERY_S = 3600
+EMAIL_EVERY_S = 3600
 _ERROR_CHARACTERS = 200
 
 
@@ -42,7 +42,7 @@ def _notice(commit: Commit, deployed: Deployed, run: Run) -> None:
         telling.to_inbox(commit, member, "failure", flow.name, text, url)
     if flow.on_failure in ("inbox_and_email", "email") and commit.hub.catalog.settings.smtp:
         hour = key("failure_email", flow.name)
-        if abs(commit.now - commit.tx.load(Table.MARKS, hour, 0)) >= _EMAIL_EVERY_S:
+        if abs(commit.now - commit.tx.load(Table.MARKS, hour, 0)) >= EMAIL_EVERY_S:
             commit.tx.save(Table.MARKS, hour, commit.now)
             text = f"A run of {flow.name} has failed:\n\n{url}\n\nNo other email about this flow is sent for an hour."
             telling.by_email(commit, members, "failure", f"Fuseway: {flow.name} failed", text)
@@ -66,7 +66,8 @@ def save_rule(commit: Commit, rule: AlertRule) -> None:
             raise Refusal(
                 400, "bad_request", f"recipients: there is no member '{recipient}'{suggest(recipient, roster)}"
             )
-    commit.tx.save(Table.META, b"alert_rule", rule.model_dump())
+    commit.tx.save(*shared.ALERT_RULE, rule.model_dump())
+    outward.share(commit, *shared.ALERT_RULE)
 
 
 def notify(effect: Effect, *, to: list[str] | None, text: str) -> Json:

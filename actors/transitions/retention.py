@@ -55,6 +55,7 @@ def _remove(commit: Commit, run: Run, ending: endings.Ending) -> bool:
     inputs.delete(commit.tx, run.id)
     commit.tx.delete(Table.STOPPED, run.id.encode())
     commit.tx.delete_all(Table.SIGNALS, prefix(run.id))
+    commit.tx.delete_all(Table.AWAY, prefix(run.id))
     maps.forget_blocked(commit.tx, run)
     commit.delete(run)
     return True

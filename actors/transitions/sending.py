@@ -6,8 +6,9 @@ from ...engine.errors import Refusal, StepError, generic
 from ...engine.runs import Run
 from ...engine.units import format_size
 from ...engine.values import InvalidValue, Json, dump_json, to_value
+from ...storage import away
 from ..catalog import Deployed
-from . import intake, records
+from . import intake, records, travel
 from .effect import Effect
 
 _DROP_EVENTS_QUIET_S = 60
@@ -46,6 +47,7 @@ def send(
             child.parent, child.chain = run.id, [*run.chain, run.flow]
             child.awaited_at = effect.position if wait else None
             children.append(child.id)
+            travel.route(commit, child)
     return {"sent": len(items), "dropped": dropped} | ({"runs": children} if wait else {})
 
 
@@ -78,7 +80,7 @@ def _note_overflow(effect: Effect, guard: str, dropped: int, receivers: list[str
 
 def child_outputs(effect: Effect, *, children: list[str]) -> list[Json] | None:
     """None while any of them is unfinished."""
-    found = [effect.commit.run(child) for child in children]
+    found = [effect.commit.run(child) or _away(effect, child) for child in children]
     if left := sum(1 for child in found if child and not child.ended):
         effect.run.children_left[effect.position] = left
         return None
@@ -90,6 +92,11 @@ def child_outputs(effect: Effect, *, children: list[str]) -> list[Json] | None:
     except InvalidValue as error:
         raise StepError("invalid_value", f"the children's outputs cannot be kept: {error}") from None
     return outputs
+
+
+def _away(effect: Effect, child: str) -> Run | None:
+    known = away.get(effect.commit.tx, effect.run.id, child)
+    return known.run if known else None
 
 
 def _child_failure(effect: Effect, child_id: str, child: Run | None) -> StepError:

@@ -1,7 +1,7 @@
 """`expect_every`"""
 
 from ...engine.units import format_duration, format_time
-from ...storage import dues
+from ...storage import dues, shared
 from ...storage import heard as table
 from ...storage.heard import Heard
 from ..commit import Commit
@@ -13,7 +13,8 @@ def arm(commit: Commit, flow: str, every_s: float | None) -> None:
     old = table.get(commit.tx, flow)
     if old and old.check_at:
         dues.delete(commit.tx, dues.Due(old.check_at, "silence", (flow,)))
-    if every_s and not commit.hub.offline:
+    cluster = commit.hub.cluster
+    if every_s and not commit.hub.offline and (not cluster or shared.home(commit.tx, flow) == cluster.name):
         if old is None or old.check_at:
             _watch(commit, flow, old.at if old else commit.now, every_s)
     elif old:

@@ -4,7 +4,7 @@ from ...engine.values import Json
 from ...storage import statuses
 from ...storage.statuses import Status
 from ..commit import Commit
-from . import intake, records
+from . import intake, records, travel
 from .effect import Effect
 
 _DROP_EVENTS_QUIET_S = 60
@@ -31,6 +31,7 @@ def _announce(effect: Effect, change: Json, device: str | None) -> None:
     for listener in listeners:
         child = intake.deliver(commit, listener, change, "status", context)
         child.parent, child.chain = run.id, [*run.chain, run.flow]
+        travel.route(commit, child)
 
 
 def _note_dropped(effect: Effect, chain: list[str]) -> None:

@@ -1,6 +1,6 @@
 """The emergency stop in the store."""
 
-from ...engine.stops import Stop
+from ...engine.stops import Stop, StopLedger
 from ...storage.layout import Table
 from ..commit import Commit
 from . import leases, records
@@ -18,8 +18,12 @@ def stop(commit: Commit, stop: Stop) -> None:
         leases.end_by_stop(commit, run)
 
 
-def lift(commit: Commit, by: str, how: str) -> list[str]:
-    """Gives the runs that the latest stop ended and nobody has retried since."""
+def lift(commit: Commit, by: str, how: str) -> None:
     if commit.tx.delete(Table.META, b"stop"):
         records.audit(commit, by, how, "lift")
-    return [run.decode() for run in commit.tx.keys(Table.STOPPED)]
+
+
+def keep_ledger(commit: Commit, ledger: StopLedger) -> None:
+    if commit.hub.cluster:
+        stored = StopLedger(*commit.tx.load(Table.META, b"stops", StopLedger.empty()))
+        commit.tx.save(Table.META, b"stops", stored.merged(ledger))

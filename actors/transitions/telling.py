@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 from ...engine.alert_rule import AlertRule
 from ...engine.members import Member
-from ...storage import deliveries, logs
+from ...storage import deliveries, logs, shared
 from ...storage.layout import Table
 from ...storage.store import Tx
 from ..commit import Commit
@@ -14,7 +14,7 @@ MOST_DELIVERIES = 100_000
 
 
 def alert_rule(tx: Tx) -> AlertRule:
-    return AlertRule.model_construct(**tx.load(Table.META, b"alert_rule", {}))
+    return AlertRule.model_construct(**tx.load(*shared.ALERT_RULE, {}))
 
 
 def link(commit: Commit, *path: str) -> str:

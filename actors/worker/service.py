@@ -122,12 +122,14 @@ class Service:
         journal: bytes,
         generation: int,
         hops: int,
+        seed: str | None,
     ) -> None:
         try:
             flow = self._flows.get((name, version)) or self._flows.setdefault((name, version), load_flow(source, name))
             given, trigger = unpack(packed_input)
             records = unpack_records(journal) if journal else []
-            run = RunStart(world.run, version, given, trigger, hops, generation, self._seed, records, len(journal))
+            seed = seed or self._seed
+            run = RunStart(world.run, version, given, trigger, hops, generation, seed, records, len(journal))
             world.execution = Execution(flow, self._limits[name], run, world)
             world.finish(await world.execution.execute())
         except Exception as error:

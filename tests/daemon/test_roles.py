@@ -35,6 +35,9 @@ WHO_MAY = {
     "/api/flows/{name}/resume": {"POST": OPERATE},
     "/api/flows/{name}/events": {"GET": LOOK},
     "/api/flows/{name}/memory": {"GET": DEBUG, "DELETE": MANAGE},
+    "/api/flows/{name}/move": {"POST": MANAGE},
+    "/api/hosts": {"GET": LOOK},
+    "/api/hosts/{name}": {"DELETE": MANAGE},
     "/api/events/{name}": {"POST": OPERATE},
     "/api/runs": {"GET": LOOK},
     "/api/runs/retry": {"POST": OPERATE},
@@ -141,7 +144,7 @@ def test_every_route_admits_exactly_the_roles_that_it_should(daemon):
                 body = {"token": tokens["viewer"]} if path == "/login" else {}
                 status = client.request(method, re.sub(r"\{.*?\}", "nothing", path), json=body).status_code
                 client.cookies.clear()
-                wanted = (200, 303, 400, 404) if role in who else (403,) if role else (401,)
+                wanted = (200, 303, 400, 404, 409) if role in who else (403,) if role else (401,)
                 assert status in wanted, (role, method, path)
 
 
@@ -306,4 +309,5 @@ def test_every_change_is_in_the_audit_log_under_its_member(daemon, partner):
     change("POST", "/api/stop", "stop", json={"confirm": "STOP"})
     change("DELETE", "/api/stop", "lift")
     changing_nothing = {("POST", "/login"), ("POST", "/logout"), ("POST", "/flows/{name}/preview")}
-    assert covered == {route for route in routes() if route[0] != "GET"} - changing_nothing
+    in_a_cluster = {("POST", "/api/flows/{name}/move"), ("DELETE", "/api/hosts/{name}")}  # see tests/cluster
+    assert covered == {route for route in routes() if route[0] != "GET"} - changing_nothing - in_a_cluster

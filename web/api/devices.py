@@ -75,7 +75,7 @@ async def list_commands(host: TheHost, device: str, page: Paging, request: Reque
             check_device(host, device, incoming, needs_secret=True)
         except Refusal:
             raise unauthorized() from None
-        return collect_commands(host, device, incoming)
+        return await collect_commands(host, device, incoming)
     wanted = one_of(None if status == "all" else status, _STATUSES, "status")
     with host.hub.store.reading() as tx:
         commands = outbox.history(label(device)).newest(tx, page.number())

@@ -16,6 +16,7 @@ from ...storage.layout import Table
 from ..access import Caller
 from ..replies import Reply
 from .common import TheHost
+from .hosts import cluster_view
 from .stop import stop_view
 
 router = APIRouter(tags=["host"])
@@ -67,6 +68,7 @@ async def status(host: TheHost, caller: Caller) -> Reply:
             "flows": len(hub.catalog.flows),
             "paused": paused,
             "stop": stop_view(hub),
+            "cluster": cluster_view(hub),
             "mqtt": hub.mqtt_status,
             "deliveries": outcomes,
             "runs": runs,

@@ -7,6 +7,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 
+from ...actors.hub import Hub
 from ...actors.transitions import credit, notices, records, telling
 from ...actors.transitions.records import month_of
 from ...engine.alert_rule import AlertRule
@@ -64,10 +65,10 @@ async def list_audit(host: TheHost, page: Paging, sight: Sees) -> Reply:
 def usage(host: TheHost, month: Annotated[str | None, Query(pattern=r"^\d{4}-\d\d$")] = None) -> Reply:
     """Credit and message totals since the store began, and one month's guard hits."""
     with host.hub.store.reading() as tx:
-        return Reply(usage_view(tx, month or month_of(time.time())))
+        return Reply(usage_view(host.hub, tx, month or month_of(time.time())))
 
 
-def usage_view(tx: Tx, month: str) -> dict[str, Json]:
+def usage_view(hub: Hub, tx: Tx, month: str) -> dict[str, Json]:
     all_hits = counts.under(tx, "hits")
     messages = {
         "accepted": sum(counts.under(tx, "accepted").values()),
@@ -83,7 +84,11 @@ def usage_view(tx: Tx, month: str) -> dict[str, Json]:
         if its_month == month:
             hits.append({"flow": flow, "guard": guard, "step": step or None, "count": number})
             by_guard[guard] += number
-    account = {"credits_used": counts.get(tx, "credits"), "balance": credit.account(tx)[0]}
+    used, balance = counts.get(tx, "credits"), credit.account(tx)[0]
+    if cluster := hub.cluster:
+        used += sum(peer.beat["credits_used"] for peer in cluster.peers.values())
+        balance = None if balance is None else balance + credit.share(tx).pool
+    account = {"credits_used": used, "balance": balance}
     return account | {"month": month, "guard_hits": by_guard, "hits": hits, "messages": messages}
 
 
@@ -99,7 +104,11 @@ async def put_credit(host: TheHost, caller: Caller, request: Request) -> Reply:
     if len(wanted.model_fields_set) != 1 or (wanted.add is None and "add" in wanted.model_fields_set):
         raise Refusal(400, "bad_request", 'send {"balance": N or null}, or {"add": N}')
     entry = audit_entry(caller, "credit", f"+{wanted.add}" if wanted.add else dump_json(wanted.balance))
-    await asyncio.wrap_future(
-        host.hub.request(records.audited, entry, credit.set_balance, wanted.balance, wanted.add or 0, alone=True)
-    )
+    hub, amounts = host.hub, (wanted.balance, wanted.add or 0)
+    if link := hub.link:
+        await asyncio.wrap_future(link.submit(link.call(link.quotas.set_credit, *amounts)))
+        await asyncio.wrap_future(hub.request(records.audited, entry, lambda _commit: None))
+        await link.ask_all("refresh")
+    else:
+        await asyncio.wrap_future(hub.request(records.audited, entry, credit.set_balance, *amounts, alone=True))
     return usage(host)

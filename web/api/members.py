@@ -7,11 +7,13 @@ from fastapi import APIRouter, Request
 
 from ...actors.commit import Commit
 from ...actors.run_ids import time_of
+from ...actors.transitions import outward
 from ...engine.errors import Refusal, suggest
 from ...engine.members import ROLES, MemberId
 from ...engine.model import Model
 from ...engine.values import Json
 from ...storage import logs, tokens
+from ...storage.layout import Table
 from ..access import Caller
 from ..replies import Reply
 from ..views import when
@@ -61,9 +63,7 @@ async def create_token(host: TheHost, caller: Caller, request: Request) -> Reply
         raise Refusal(404, "not_found", f"there is no member '{member}'{suggest(member, roster)}")
     secret = f"fw_{secrets.token_urlsafe(32)}"
     token = tokens.Token(host.hub.run_ids.new(time.time()), member, caller.member.id)
-    await change(
-        host.hub, caller, "create_token", member, lambda commit: tokens.put(commit.tx, tokens.digest(secret), token)
-    )
+    await change(host.hub, caller, "create_token", member, _create, tokens.digest(secret), token)
     return Reply(_token_view(token) | {"token": secret}, 201)
 
 
@@ -73,10 +73,16 @@ async def revoke_token(host: TheHost, token: str, caller: Caller) -> Reply:
     return Reply({"revoked": await change(host.hub, caller, "revoke_token", token[:60], _revoke, token)})
 
 
+def _create(commit: Commit, hashed: bytes, token: tokens.Token) -> None:
+    tokens.put(commit.tx, hashed, token)
+    outward.share(commit, Table.TOKENS, hashed)
+
+
 def _revoke(commit: Commit, named: str) -> int:
     found = [hashed for hashed, token in tokens.every(commit.tx).items() if named in (token.id, token.member)]
     if not found:
         raise Refusal(404, "not_found", "no token has that id or member")
     for hashed in found:
         tokens.delete(commit.tx, hashed)
+        outward.share(commit, Table.TOKENS, hashed)
     return len(found)

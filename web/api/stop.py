@@ -1,23 +1,28 @@
 """The emergency stop."""
 
 import asyncio
+import time
 
 from fastapi import APIRouter, Request
 
 from ...actors.hub import Hub
 from ...actors.transitions import mending
 from ...engine.errors import Refusal
+from ...engine.members import Member
 from ...engine.model import Model
 from ...engine.values import Json
 from ...storage import guards
-from ..access import Caller
+from ...storage.layout import Table
+from ..access import Caller, Who
 from ..replies import Reply
 from ..views import when
 from .bulk import change_all
 from .common import TheHost, options, takes
+from .hosts import host_views
 
 router = APIRouter(prefix="/api/stop", tags=["emergency stop"])
 _RECORDING_PATIENCE_S = 3  # the stop holds even if a full disk keeps it out of the store
+_CONFIRMING_PATIENCE_S = 2
 
 
 class Confirmation(Model):
@@ -25,12 +30,26 @@ class Confirmation(Model):
 
 
 def stop_view(hub: Hub) -> dict[str, Json]:
-    """`flows` are those that the stop has paused, and that lifting it resumes."""
+    """`flows` are those that the stop has paused, and that lifting it resumes.
+
+    In a cluster, `confirmed` are the hosts that are known to have stopped, and `unconfirmed` the rest.
+    """
+    hosts = host_views(hub) if hub.stop else []
+    confirmations = {
+        "confirmed": [host["name"] for host in hosts if host["stopped"]],
+        "unconfirmed": [host["name"] for host in hosts if not host["stopped"]],
+    }
     if (stop := hub.stop) is None:
-        return {"active": False, "since": None, "by": None, "how": None, "flows": []}
+        return {"active": False, "since": None, "by": None, "how": None, "flows": []} | confirmations
     with hub.store.reading() as tx:
         flows = sorted(hub.catalog.flows.keys() - guards.paused_flows(tx))
-    return {"active": True, "since": when(stop.since), "by": stop.by, "how": stop.how, "flows": flows}
+    return {"active": True, "since": when(stop.since), "by": stop.by, "how": stop.how, "flows": flows} | confirmations
+
+
+async def _others_follow(hub: Hub, *, stopped: bool) -> None:
+    until = time.monotonic() + _CONFIRMING_PATIENCE_S
+    while time.monotonic() < until and any(h["state"] == "up" and h["stopped"] != stopped for h in host_views(hub)):
+        await asyncio.sleep(0.01)
 
 
 @router.get("")
@@ -43,22 +62,33 @@ async def stop(host: TheHost, caller: Caller, request: Request) -> Reply:
     if (await options(request, Confirmation)).confirm != "STOP":
         raise Refusal(400, "confirmation_needed", 'to stop every flow, send {"confirm": "STOP"}')
     await asyncio.wait([asyncio.wrap_future(host.emergency.stop(*caller.signature))], timeout=_RECORDING_PATIENCE_S)
+    await _others_follow(host.hub, stopped=True)
     return Reply(stop_view(host.hub))
 
 
 @router.delete("")
 async def lift(host: TheHost, caller: Caller, retry: bool = False) -> Reply:
-    """`runs` are those that the stop ended; `retry` continues them."""
-    resumed = stop_view(host.hub)["flows"]
-    ended = await asyncio.wrap_future(host.emergency.lift(*caller.signature))
-    retried = 0
-    if retry:
-        retried, _ = await change_all(
-            host.hub,
-            caller,
-            "retry",
-            "stopped",
-            lambda _tx, after: (run for run in ended if run > (after or "")),
-            mending.retry,
-        )
-    return Reply(stop_view(host.hub) | {"resumed": resumed, "runs": ended, "retried": retried})
+    """`runs` are those that the stop ended, on every host in reach; `retry` continues them."""
+    hub = host.hub
+    resumed = stop_view(hub)["flows"]
+    await asyncio.wrap_future(host.emergency.lift(*caller.signature))
+    await _others_follow(hub, stopped=False)
+    asked = (dict(caller.member), caller.how, retry)
+    parts = [await ended_by_stop(hub, *asked)]
+    if hub.link:
+        parts += (await hub.link.ask_all("ended_by_stop", *asked, patience_s=30)).values()
+    ended, retried = [run for runs, _ in parts for run in runs], sum(retried for _, retried in parts)
+    return Reply(stop_view(hub) | {"resumed": resumed, "runs": ended, "retried": retried})
+
+
+async def ended_by_stop(hub: Hub, member: dict[str, Json], how: str, retry: bool) -> tuple[list[str], int]:
+    """This host's, which nobody has retried since; and how many of them were retried now."""
+    with hub.store.reading() as tx:
+        ended = [run.decode() for run in tx.keys(Table.STOPPED)]
+    if not retry:
+        return ended, 0
+    who = Who(Member.model_construct(**member), how)
+    retried, _ = await change_all(
+        hub, who, "retry", "stopped", lambda _tx, after: (run for run in ended if run > (after or "")), mending.retry
+    )
+    return ended, retried

@@ -75,5 +75,5 @@ def alerts_page(request: Request, host: TheHost, sight: Sees) -> Response:
 @router.get("/usage")
 def usage_page(request: Request, host: TheHost) -> Response:
     with host.hub.store.reading() as tx:
-        view = usage_view(tx, month_of(time.time()))
+        view = usage_view(host.hub, tx, month_of(time.time()))
     return render(request, "usage.html", usage=view)

@@ -72,7 +72,8 @@ def render(request: Request, template: str, status: int = 200, /, **content: Any
         member=who and who.member,
         may={may.name.lower() for may in ROLES[who.member.role]} if who else set(),
         stop=stop_view(request.app.state.host.hub) if who else None,
-        csrf=sessions.csrf_token(request.cookies.get(sessions.cookie_name, "")),
+        csrf=request.scope.get("forwarded", {}).get("csrf")
+        or sessions.csrf_token(request.cookies.get(sessions.cookie_name, "")),
         section=request.scope["path"].split("/")[1] or "flows",
         here=here,
         **content,

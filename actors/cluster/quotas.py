@@ -1,0 +1,123 @@
+"""What is counted for the whole cluster: credit, each device's commands, and the failure email of the hour."""
+
+import asyncio
+import time
+from concurrent.futures import Future
+from typing import Any
+
+from ...engine.guards.window import SlidingWindow
+from ...storage import runs
+from ..hub import Hub, settle
+from ..transitions import credit
+from ..transitions.notices import EMAIL_EVERY_S
+from ..writer import Job
+from .bus import Bus
+from .service import Service, all_of, key_for
+
+
+class Quotas(Service):
+    """A host draws credit only for steps that wait for it, and returns what they leave, so none lies idle."""
+
+    def __init__(self, hub: Hub) -> None:
+        super().__init__(hub)
+        self._exchanging = asyncio.Lock()
+
+    def turn_away(self) -> None:
+        """A step waits while the host is cut off, but not through a stop or a shutdown."""
+        while self.cluster.gated and (self.hub.stop or self.hub.closing):
+            self.cluster.gated.popleft().answer(None, None)
+
+    async def serve(self, bus: Bus) -> None:
+        waiting = [self.cluster.gated.popleft() for _ in range(len(self.cluster.gated))]
+        for_credit, by_device = list[Job](), dict[str, list[Job]]()
+        for job in waiting:
+            name, _, _, arguments, _ = job.arguments[3]
+            (by_device.setdefault(arguments["device"], []) if name == "command" else for_credit).append(job)
+        groups = [for_credit, *by_device.values()]
+        try:
+            await all_of([self._draw(bus, for_credit), *(self._count(bus, *pair) for pair in by_device.items())])
+        finally:
+            self.cluster.gated.extendleft(job for group in groups for job in reversed(group))
+
+    async def _perform(self, jobs: list[Job]) -> None:
+        """Empties the list."""
+        done: Future[Any] = Future()
+        self.hub.writer.post_all([*jobs, Job(lambda _commit: None, (), settle(done))])
+        jobs.clear()
+        await asyncio.wrap_future(done)
+
+    async def _count(self, bus: Bus, device: str, jobs: list[Job]) -> None:
+        with self.hub.store.reading() as tx:
+            flows = [run.flow if (run := runs.get(tx, job.arguments[0])) else None for job in jobs]
+        known = self.hub.catalog.known
+
+        def decide(saved: Any) -> Any:
+            window, now = SlidingWindow(saved or ()), time.time()
+            for job, flow in zip(jobs, flows, strict=True):
+                allowed = flow is not None and not window.is_full(now, known[flow].limits.device_commands_per_minute)
+                job.arguments[3][3]["allowed"] = allowed
+                if allowed:
+                    window.add(now)
+            return window.saved()
+
+        await bus.recent.change(key_for("commands", device), decide)
+        await self._perform(jobs)
+
+    async def _draw(self, bus: Bus, jobs: list[Job]) -> None:
+        async with self._exchanging:
+            await self._exchange(bus, len(jobs))
+            if jobs:
+                await self._perform(jobs)
+
+    async def _exchange(self, bus: Bus, wanted: int) -> None:
+        tag = self.hub.store.tag
+        with self.hub.store.reading() as tx:
+            ours, (balance, reserved) = credit.share(tx), credit.account(tx)
+        if not wanted and ours.epoch and balance is not None and balance > reserved:
+            await self.commit(credit.return_spare)
+            return await self._exchange(bus, 0)
+
+        def decide(account: Any) -> Any:
+            if account is None and balance is not None:  # a single host brings its balance, or NATS has lost it
+                account = self._new_account(ours.pool + balance)
+            if account is None or account["pool"] is None:
+                return account
+            same = account["epoch"] == ours.epoch
+            drawn, returned = account["hosts"].get(tag, (0, 0))
+            more_returned = max(ours.returned - returned, 0) if same else 0
+            in_hand = (balance or 0) + drawn - ours.drawn if same else drawn
+            more = max(min(wanted + reserved - in_hand, account["pool"] + more_returned), 0) if wanted else 0
+            if not (more or more_returned):
+                return account
+            hosts = account["hosts"] | {tag: [drawn + more, returned + more_returned]}
+            return account | {"pool": account["pool"] + more_returned - more, "hosts": hosts}
+
+        if account := await bus.counters.change("credit", decide):
+            drawn = account["hosts"].get(tag, (0, 0))[0]
+            if (account["epoch"], drawn, account["pool"] or 0) != (ours.epoch, ours.drawn, ours.pool):
+                await self.commit(credit.follow, account["epoch"], account["pool"], drawn, alone=True)
+        return None
+
+    def _new_account(self, pool: int | None) -> dict[str, Any]:
+        return {"epoch": self.hub.run_ids.new(time.time()), "pool": pool, "hosts": {}}
+
+    async def set_credit(self, bus: Bus, balance: int | None, more: int) -> None:
+        def decide(account: Any) -> Any:
+            if more and account and account["pool"] is not None:
+                return account | {"pool": account["pool"] + more}
+            return self._new_account(more or balance)
+
+        await bus.counters.change("credit", decide)
+        await self.refresh(bus)
+
+    async def refresh(self, bus: Bus) -> None:
+        await self._draw(bus, [])
+
+    async def spend_the_hour(self, bus: Bus, subject: str, delivery: str) -> bool:
+        """Whether this failure email is the first of its flow for an hour."""
+        now = time.time()
+
+        def decide(last: Any) -> Any:
+            return last if last and abs(now - last[1]) < EMAIL_EVERY_S else [delivery, now]
+
+        return bool((await bus.recent.change(key_for("email", subject), decide))[0] == delivery)

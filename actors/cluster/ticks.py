@@ -1,0 +1,88 @@
+"""Gives each tick of a schedule to one host."""
+
+import time
+
+from ...engine.schedule import Schedule
+from ...storage import guards, runs, schedules
+from ...storage.schedules import Ticking
+from ..catalog import Deployed
+from ..hub import Hub
+from ..transitions.schedules import Turns, by_id, follow
+from .bus import Bus, Unanswered
+from .service import Service, all_of, key_for
+
+_ROUNDING_S = 0.0005
+
+
+class Ticks(Service):
+    def __init__(self, hub: Hub) -> None:
+        super().__init__(hub)
+        self.cluster.answers["ticking"] = self._is_ticking
+
+    def look_at_all(self) -> None:
+        for flow, deployed in self.hub.catalog.flows.items():
+            for name in by_id(deployed.flow.on.schedule):
+                self.cluster.tick_due(flow, name)
+
+    async def settle(self, bus: Bus) -> None:
+        await all_of(self._settle(bus, *due) for due in list(self.cluster.due_ticks))
+
+    async def _settle(self, bus: Bus, flow: str, name: str) -> None:
+        del self.cluster.due_ticks[flow, name]
+        try:
+            while not await self._try(bus, flow, name):
+                pass
+        except BaseException:
+            self.cluster.due_ticks[flow, name] = None
+            raise
+
+    async def _try(self, bus: Bus, flow: str, name: str) -> bool:
+        """False if another host was quicker."""
+        deployed = self.hub.catalog.flows.get(flow)
+        with self.hub.store.reading() as tx:
+            ticking, paused = schedules.get(tx, flow, name), guards.get_pause(tx, flow)
+        if not (deployed and ticking and (schedule := by_id(deployed.flow.on.schedule).get(name))):
+            return True
+        if self.hub.stop:
+            self.cluster.due_ticks[flow, name] = None
+            return True
+        entry = await bus.counters.get(key := key_for("schedule", flow, name))
+        turns = Turns(*entry.value) if entry.value else Turns(0, None, None, 0, {})
+        skips: dict[str, int] = {}
+        owed = turns.won.get(self.hub.store.tag, 0) > ticking.settled
+        may_start = not (paused or owed or self.hub.closing or self.cluster.is_elsewhere(deployed.flow))
+        if may_start and ticking.held and ticking.held > max(turns.due, ticking.settled):
+            turns, skips = await self._take_turn(bus, deployed, schedule, name, ticking, turns)
+            if not await bus.counters.swap(key, turns, entry.revision):
+                return False
+        await self.commit(follow, flow, name, turns, skips)
+        return not owed
+
+    async def _take_turn(
+        self, bus: Bus, deployed: Deployed, schedule: Schedule, name: str, ticking: Ticking, turns: Turns
+    ) -> tuple[Turns, dict[str, int]]:
+        due = ticking.held or 0
+        first = min(schedule.after(max(turns.due, ticking.settled)), due)
+        skips = {"missed": missed} if (missed := schedule.due(first, due + _ROUNDING_S)[1] - 1) else {}
+        if time.time() - due > deployed.limits.max_age:
+            skips["max_age"] = 1
+        elif schedule.overlap == "skip" and await self._overlaps(bus, turns.host, deployed.record.name, name):
+            skips["overlap"] = 1
+        else:
+            turns = turns._replace(last=due, host=self.cluster.name, won=turns.won | {self.hub.store.tag: due})
+        return turns._replace(due=due, skipped=turns.skipped + sum(skips.values())), skips
+
+    async def _overlaps(self, bus: Bus, host: str | None, flow: str, name: str) -> bool:
+        """A host that does not answer holds no schedule up. This host's own run is looked at when the tick starts."""
+        if host not in self.cluster.others_up():
+            return False
+        try:
+            return bool(await bus.ask(host or "", "ticking", flow, name, patience_s=0.5))
+        except Unanswered:
+            return False
+
+    async def _is_ticking(self, flow: str, name: str) -> bool:
+        with self.hub.store.reading() as tx:
+            ticking = schedules.get(tx, flow, name)
+            run = runs.get(tx, ticking.run) if ticking and ticking.run else None
+        return run is not None and not run.ended

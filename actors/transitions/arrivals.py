@@ -1,0 +1,87 @@
+"""Parcels are opened, and the outbox hears what became of its own."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from ...engine.errors import Refusal
+from ...engine.runs import Run
+from ...storage import away, parcels, seen
+from ...storage.parcels import Parcel
+from ..commit import Commit
+from . import homes, intake, mending, outward, records, travel
+from .lifecycle import end, problem, tell_parent
+
+PARCEL_MEMORY_S = 4 * 86400
+_PARCELS = " parcels"  # in place of a flow's name, which cannot start with a space
+
+
+def receive(commit: Commit, received: list[Parcel]) -> None:
+    for parcel in received:
+        if not seen.get(commit.tx, _PARCELS, parcel.id, commit.now):
+            intake.remember(commit, _PARCELS, parcel.id, "", PARCEL_MEMORY_S)
+            commit.count("parcels", "received")
+            _OPEN[parcel.kind](commit, parcel.flow, parcel.content)
+
+
+def _run(commit: Commit, flow: str, luggage: travel.Luggage) -> None:
+    if outward.is_elsewhere(commit, flow):
+        outward.post(commit, parcels.to_home(flow), "run", flow, luggage)
+    else:
+        travel.unpack_run(commit, luggage)
+
+
+def _outcome(commit: Commit, _flow: str, content: Any) -> None:
+    child, host = Run(*content[0]), content[1]
+    if parent := commit.run(child.parent or ""):
+        away.put(commit.tx, child, host)
+        tell_parent(commit, parent, child)
+    else:
+        outward.tell_distant_parent(commit, child, host)
+
+
+def _retry(commit: Commit, _flow: str, row: Any) -> None:
+    """A parent on another host is retried. If its child cannot be, it hears so, and fails again."""
+    child = commit.run(row[0]) or Run(*row)
+    if commit.run(child.id) and child.ended and child.status != "completed":
+        with suppress(Refusal):
+            mending.replay_run(commit, child)
+    if child.ended:
+        outward.tell_distant_parent(commit, child)
+
+
+_OPEN: dict[str, Callable[[Commit, str, Any], None]] = {
+    "run": _run,
+    "outcome": _outcome,
+    "retry": _retry,
+    "flow": homes.take_over,
+}
+
+
+def settle(commit: Commit, lane: str, outcomes: list[tuple[Parcel, str | None]]) -> None:
+    """Takes parcels off the outbox. One that is a repeat comes with the first run; any other has been passed on."""
+    assert commit.hub.cluster
+    for parcel, first in outcomes:
+        if not parcels.delete(commit.tx, lane, parcel.id):
+            continue
+        if first:
+            _repeat(commit, parcel, first)
+        elif lane == parcels.THIS_HOST:
+            _run(commit, parcel.flow, parcel.content)
+        else:
+            commit.count("parcels", "sent")
+        if parcel.identity:
+            commit.after(commit.hub.cluster.answer_sender, parcel.identity[3], first)
+
+
+def _repeat(commit: Commit, parcel: Parcel, first: str) -> None:
+    assert parcel.identity and commit.hub.cluster
+    digest, remember_s, guard, run_id, accepted_at = parcel.identity
+    intake.remember(commit, parcel.flow, digest, first, max(accepted_at + remember_s - commit.now, 0))
+    commit.count("accepted", parcel.flow, by=-1)
+    commit.count("repeats", parcel.flow)
+    if guard:
+        records.hit(commit, parcel.flow, guard)
+    if run_id not in commit.hub.cluster.waiters:  # its sender was given this id, so it must lead somewhere
+        error = problem("duplicate", f"the message was a repeat of the run {first}") | {"details": {"run": first}}
+        end(commit, travel.unpack_run(commit, parcel.content), "dropped", error=error)

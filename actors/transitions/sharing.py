@@ -1,0 +1,86 @@
+"""Rows that all hosts share: what this host offers, and what it takes from the others."""
+
+from typing import Any, NamedTuple
+
+from ...engine.document import InvalidDocument
+from ...engine.loader import load_flow
+from ...engine.values import unpack
+from ...storage import flows, guards, shared
+from ...storage.layout import Table
+from ...storage.shared import Row, Stamp
+from ...storage.store import Tx
+from ..actor import log
+from ..commit import Commit
+from . import deploying, guarding, homes
+
+CURSOR = b"cluster_cursor"
+
+
+class Change(NamedTuple):
+    """Kept in the cluster by position."""
+
+    row: bytes
+    stamp: Stamp
+    value: Any
+    """The row as it is stored, or None if it was deleted. For a flow, its record and its version."""
+
+
+def offer(tx: Tx, row: Row) -> Change:
+    value: Any = tx.get(*row)
+    if row.table == Table.FLOWS:
+        record = flows.FlowRecord(*unpack(value))
+        value = (unpack(value), flows.get_version(tx, record.name, record.version))
+    return Change(row.name, shared.stamp(tx, row) or [0, ""], value)
+
+
+def yields(ours: Stamp | None, theirs: Stamp) -> bool:
+    """To what the cluster holds. Of two proposals, the one that got there first stands."""
+    return ours is None or theirs > ours or (ours[0] == 0 and ours != theirs)
+
+
+def offer_all(commit: Commit, bucket: str) -> None:
+    """The cluster is new to this host, or has lost its records. The stores are the record."""
+    for row in shared.every(commit.tx):
+        shared.put_stamp(commit.tx, row, shared.stamp(commit.tx, row) or [0, commit.hub.store.tag], unshared=True)
+    commit.tx.save(Table.META, CURSOR, (bucket, 0))
+
+
+def take(commit: Commit, changes: list[Change], cursor: tuple[str, int] | None = None) -> None:
+    """Given what the cluster holds. Needs a commit of its own."""
+    tx, adopted = commit.tx, {}
+    for name, stamp, value in changes:
+        row = Row.named(name)
+        ours = shared.stamp(tx, row)
+        if yields(ours, stamp):
+            if row.table == Table.FLOWS:
+                adopted[row.key] = _read_flow(flows.FlowRecord(*value[0]), flows.Version(*value[1]))
+            else:
+                _take_row(commit, row, value)
+        elif stamp != ours:
+            continue
+        shared.put_stamp(tx, row, stamp, unshared=False)
+    if adopted:
+        deploying.adopt(commit, list(adopted.values()))
+    if cursor:
+        tx.save(Table.META, CURSOR, cursor)
+
+
+def _read_flow(record: flows.FlowRecord, version: flows.Version) -> deploying.Adopted:
+    try:
+        return record, version, load_flow(version.source, record.name)
+    except InvalidDocument as invalid:
+        log.error("this host cannot read %s, so its messages become dead letters here: %s", record.name, invalid)
+        gone = flows.FlowRecord(record.name, record.version, "", record.file, record.creator, removed=True)
+        return gone, version._replace(source="steps: []"), load_flow("steps: []", record.name)
+
+
+def _take_row(commit: Commit, row: Row, value: bytes | None) -> None:
+    if row.table == Table.PAUSES:
+        return guarding.follow_pause(commit, row.key.decode(), guards.Pause(*unpack(value)) if value else None)
+    if value is None:
+        commit.tx.delete(*row)
+    else:
+        commit.tx.put(*row, value)
+    if row.table == Table.HOMES:
+        homes.changed(commit, row.key.decode())
+    return None

@@ -1,0 +1,30 @@
+"""What a run knows of its children on other hosts."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ..engine.runs import Run
+from ..engine.values import unpack
+from . import runs
+from .layout import Table, key, prefix
+from .store import Tx
+
+
+class Away(NamedTuple):
+    run: Run
+    """As it left or, if its parent waits for it, as it ended."""
+    host: str | None
+    """Where it ended."""
+
+
+def put(tx: Tx, child: Run, host: str | None = None) -> None:
+    tx.save(Table.AWAY, key(child.parent or "", child.id), (runs.as_row(child), host))
+
+
+def get(tx: Tx, parent: str, child: str) -> Away | None:
+    row = tx.load(Table.AWAY, key(parent, child))
+    return row and Away(Run(*row[0]), row[1])
+
+
+def children(tx: Tx, parent: str) -> Iterator[Run]:
+    return (Run(*unpack(row)[0]) for _, row in tx.scan(Table.AWAY, prefix(parent)))
