@@ -76,7 +76,10 @@ async def lift(host: TheHost, caller: Caller, retry: bool = False) -> Reply:
     asked = (dict(caller.member), caller.how, retry)
     parts = [await ended_by_stop(hub, *asked)]
     if hub.link:
-        parts += (await hub.link.ask_all("ended_by_stop", *asked, patience_s=30)).values()
+        lifted = [h["name"] for h in host_views(hub) if h["state"] == "up" and not (h["this"] or h["stopped"])]
+        asking = (hub.link.ask(name, "ended_by_stop", *asked, patience_s=30) for name in lifted)
+        answers = await asyncio.gather(*asking, return_exceptions=True)
+        parts += [answer for answer in answers if not isinstance(answer, BaseException)]
     ended, retried = [run for runs, _ in parts for run in runs], sum(retried for _, retried in parts)
     return Reply(stop_view(hub) | {"resumed": resumed, "runs": ended, "retried": retried})
 
