@@ -21,8 +21,8 @@ BODY = '{"id": "%s", "device": "d17", "temp": 21.5, "pad": "' + "x" * 235 + '"}'
 class Sink:
     """Answers every call with 200, and notes when each arrived."""
 
-    def __init__(self):
-        self.arrivals = []
+    def __init__(self, delay_s=0):
+        self.arrivals, self.delay_s = [], delay_s
 
     async def start(self):
         server = await asyncio.get_running_loop().create_server(
@@ -47,7 +47,14 @@ class _SinkConnection(asyncio.Protocol):
 
     def on_message_complete(self):
         self._sink.arrivals.append(time.time())
-        self._transport.write(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
+        if self._sink.delay_s:
+            asyncio.get_running_loop().call_later(self._sink.delay_s, self._answer)
+        else:
+            self._answer()
+
+    def _answer(self):
+        if not self._transport.is_closing():
+            self._transport.write(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
 
 
 class Connection(asyncio.Protocol):

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from harness import PATIENCE_S, serving
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support.broker import Broker
 from support.waiting import until
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from .. import __version__
-from . import credit, daemon, dead_letters, flows, guards, history, maps, monitoring, offline, retry, runs, tokens
+from . import credit, daemon, dead_letters, flows, guards, history, hosts, maps, monitoring, offline, retry, runs, tokens
 
 COMMANDS: list[Callable[..., None]] = [
     daemon.serve,
@@ -28,6 +28,8 @@ COMMANDS: list[Callable[..., None]] = [
     history.inbox,
     history.report,
     history.audit,
+    hosts.hosts,
+    hosts.move,
     monitoring.monitoring,
 ]
 

@@ -10,6 +10,7 @@ from ..engine.units import format_size
 from .client import Api
 from .discovery import data_folder
 from .guards import describe_stop
+from .hosts import describe_cluster
 from .options import AsJson, Data, connected
 from .output import Part, count, local_time, print_fields, print_json, say
 from .problems import print_problems
@@ -46,6 +47,7 @@ def status(api: Api, as_json: AsJson = False) -> None:
             ("stop", (stop, "bold red") if body["stop"]["active"] else None),
             ("started", local_time(body["started_at"])),
             ("folder", body["folder"]),
+            ("cluster", describe_cluster(body["cluster"]) if body["cluster"] else None),
             ("mqtt", _mqtt_link(body["mqtt"]) if body.get("mqtt") else None),
             ("flows", str(body["flows"])),
             ("paused", (", ".join(body["paused"]), "yellow") if body["paused"] else None),

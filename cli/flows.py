@@ -28,6 +28,8 @@ def flows(api: Api, as_json: AsJson = False) -> None:
         for flow in page["items"]:
             if flow["pause"]:
                 say(f"{flow['name']} is ", state("paused"), f": {flow['pause_reason']}")
+            if flow["home"]:
+                say(f"{flow['name']} runs on {flow['home']}")
             for schedule in flow["schedules"]:
                 ticks = f"next {schedule['next']}, last {schedule['last'] or 'never'}, {schedule['skipped']} skipped"
                 say(f"{flow['name']}, {schedule['schedule']}: {ticks}")

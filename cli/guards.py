@@ -100,11 +100,17 @@ def stop(
         print_json(answer)
     else:
         say("Every flow is ", state("stopped"), f" {describe_stop(answer)}.")
+        if answer["confirmed"]:
+            say(f"Confirmed by {', '.join(answer['confirmed'])}.")
         note("The daemon stays up and holds new input. Lift the stop with: fuseway resume --all [--retry]")
+    if silent := answer["unconfirmed"]:
+        advice = "A host obeys it on rejoining; one that is cut off but running needs SIGUSR1"
+        raise Failure(f"{', '.join(silent)} {'have' if silent[1:] else 'has'} not confirmed the stop. {advice}")
 
 
 def describe_stop(stop: dict[str, Any]) -> str:
-    return f"since {local_time(stop['since'])}, by {stop['by']} ({stop['how']})"
+    silent = f", not confirmed by {', '.join(stop['unconfirmed'])}" if stop["unconfirmed"] else ""
+    return f"since {local_time(stop['since'])}, by {stop['by']} ({stop['how']}){silent}"
 
 
 @connected

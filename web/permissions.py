@@ -22,7 +22,7 @@ _ROUTES: dict[May | Open, str] = {
         GET /api/alerts, GET /api/alert-rule, GET /api/inbox, GET /api/report, GET /api/audit,
         GET /api/devices, GET /api/maps, GET /api/hosts,
         GET /, GET /flows, GET /flows/{name}, GET /runs, GET /runs/{run}, GET /dead-letters,
-        GET /alerts, GET /usage, GET /inbox, GET /devices, GET /maps, GET /audit, POST /logout
+        GET /alerts, GET /usage, GET /inbox, GET /devices, GET /maps, GET /audit, GET /hosts, POST /logout
     """,
     May.DEBUG: """
         GET /api/flows/{name}/memory, GET /api/devices/{device}/readings,

@@ -1,5 +1,6 @@
 import json
 import re
+from types import SimpleNamespace
 
 from fastapi.routing import iter_route_contexts
 
@@ -80,6 +81,7 @@ WHO_MAY = {
     "/maps": {"GET": LOOK},
     "/maps/{name}": {"GET": DEBUG},
     "/audit": {"GET": LOOK},
+    "/hosts": {"GET": LOOK},
 }
 # What a page shows only when asked.
 VIEWS = {
@@ -130,7 +132,7 @@ def ask(daemon, token, method, path, **request):
 
 
 def routes():
-    api = build_app(None, None, None)._others
+    api = build_app(SimpleNamespace(hub=SimpleNamespace(cluster=None)), None, None)._others
     return {(method, route.path) for route in iter_route_contexts(api.routes) for method in route.methods}
 
 

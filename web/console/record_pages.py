@@ -1,4 +1,4 @@
-"""The inbox and the audit log. Its router also carries the pages of devices and maps."""
+"""The inbox, the audit log and the hosts. Its router also carries the pages of devices and maps."""
 
 from urllib.parse import urlsplit
 
@@ -8,6 +8,7 @@ from starlette.responses import Response
 from ...storage import logs
 from ..access import Caller
 from ..api.common import Paging, Sees, TheHost
+from ..api.hosts import host_views
 from ..views import entry_view
 from . import device_pages, map_pages
 from .rendering import render
@@ -31,3 +32,8 @@ def audit_page(request: Request, host: TheHost, page: Paging, sight: Sees) -> Re
     with host.hub.store.reading() as tx:
         found, more = page.cut(logs.AUDIT.newest(tx, page.number()), lambda entry: entry["id"])
     return render(request, "audit.html", entries=[sight.audit(entry_view(entry)) for entry in found], more=more)
+
+
+@router.get("/hosts")
+async def hosts_page(request: Request, host: TheHost) -> Response:
+    return render(request, "hosts.html", hosts=host_views(host.hub))

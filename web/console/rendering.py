@@ -13,6 +13,7 @@ from ...engine.errors import Refusal
 from ...engine.members import ROLES
 from ...engine.units import format_duration
 from ...engine.values import Json, as_text
+from ..api.hosts import cluster_view
 from ..api.stop import stop_view
 from .diagram import caught_in
 
@@ -72,6 +73,7 @@ def render(request: Request, template: str, status: int = 200, /, **content: Any
         member=who and who.member,
         may={may.name.lower() for may in ROLES[who.member.role]} if who else set(),
         stop=stop_view(request.app.state.host.hub) if who else None,
+        cluster=cluster_view(request.app.state.host.hub) if who else None,
         csrf=request.scope.get("forwarded", {}).get("csrf")
         or sessions.csrf_token(request.cookies.get(sessions.cookie_name, "")),
         section=request.scope["path"].split("/")[1] or "flows",

@@ -13,7 +13,7 @@ from ...engine.runs import STATUSES
 from ...engine.steps.wait import Wait
 from ...engine.units import parse_duration, parse_time
 from ...engine.values import Json
-from ...storage import runs
+from ...storage import away, runs
 from ..api.common import Paging, Sees, TheHost, flows_named, one_of
 from ..views import run_details, run_view, stored_run
 from .diagram import draw
@@ -63,6 +63,7 @@ def run_page(
         flow = catalog.version(tx, stored.flow, stored.version) if stored.version else catalog.known[stored.flow].flow
         kept = (runs.get(tx, child) for child in islice(runs.children(tx, run), _MOST_CHILDREN + 1))
         children = [sight.run(run_view(child)) for child in kept if child]
+        sent_away = [child for child in islice(away.children(tx, run), _MOST_CHILDREN) if not runs.get(tx, child.id)]
     steps = view["steps"]
     visits: dict[str, list[int]] = {}
     for index, entry in enumerate(steps):
@@ -80,6 +81,7 @@ def run_page(
         culprit=next((entry for entry in steps if entry["status"] == "failed" and entry["error"]), None),
         signals=_awaited_signals(flow, steps),
         children=children[:_MOST_CHILDREN],
+        sent_away=sent_away,
         more_children=len(children) > _MOST_CHILDREN,
     )
 
