@@ -6,7 +6,21 @@ from typing import Annotated
 import typer
 
 from .. import __version__
-from . import credit, daemon, dead_letters, flows, guards, history, hosts, maps, monitoring, offline, retry, runs, tokens
+from . import (
+    credit,
+    daemon,
+    dead_letters,
+    flows,
+    guards,
+    history,
+    hosts,
+    maps,
+    monitoring,
+    offline,
+    retry,
+    runs,
+    tokens,
+)
 
 COMMANDS: list[Callable[..., None]] = [
     daemon.serve,

@@ -12,7 +12,7 @@ from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.errors import Error as NatsError
 from nats.js import api
-from nats.js.errors import APIError, KeyNotFoundError, KeyWrongLastSequenceError, NotFoundError
+from nats.js.errors import APIError, KeyNotFoundError, NotFoundError
 from nats.js.kv import KeyValue
 
 from ...engine.cluster_settings import ClusterSettings
@@ -31,6 +31,7 @@ RECENT_S = 2 * 3600
 _LARGE_BYTES = 512 * 1024  # NATS allows 1 MiB with headers, and hangs up on more
 _MOST_PARCELS = 10_000_000
 _NOT_CLUSTERED, _NAME_IN_USE = 10074, 10058
+_WRONG_REVISION = (10071, 10164)
 
 
 class Entry(NamedTuple):
@@ -58,11 +59,17 @@ class Bucket:
 
     async def swap(self, key: str, value: Any, revision: int) -> bool:
         """False if the key is no longer at that revision. Revision 0 means absent."""
+        headers = {api.Header.EXPECTED_LAST_SUBJECT_SEQUENCE.value: str(revision)}
+        if revision:
+            # NATS 2.9 checks a revision before it replicates, so two swaps in flight both pass. An id is checked after.
+            headers[api.Header.MSG_ID.value] = f"after {revision}"
         try:
-            await self._kv.update(key, await self._bus.wrap(value), last=revision)
-        except KeyWrongLastSequenceError:
+            ack = await self._bus.js.publish(f"$KV.{self.name}.{key}", await self._bus.wrap(value), headers=headers)
+        except APIError as error:
+            if error.err_code not in _WRONG_REVISION:
+                raise
             return False
-        return True
+        return not ack.duplicate
 
     async def change(self, key: str, decide: Callable[[Any], Any], *, likely_absent: bool = False) -> Any:
         """Replaces the value with what `decide` makes of it, atomically. Gives the value that stands."""
