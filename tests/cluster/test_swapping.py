@@ -1,10 +1,9 @@
 import asyncio
 from contextlib import closing
 
-from support.nats_servers import NatsServers
-
 from fuseway.actors.cluster.bus import Bus
 from fuseway.engine.cluster_settings import ClusterSettings
+from support.nats_servers import NatsServers
 
 
 def test_of_swaps_that_race_on_three_servers_only_one_wins(tmp_path):
