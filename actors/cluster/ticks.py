@@ -47,14 +47,17 @@ class Ticks(Service):
             self.cluster.due_ticks[flow, name] = None
             return True
         entry = await bus.counters.get(key := key_for("schedule", flow, name))
-        turns = Turns(*entry.value) if entry.value else Turns(0, None, None, 0, {})
+        turns = found = Turns(*entry.value) if entry.value else Turns(0, None, None, 0, {}, {})
         skips: dict[str, int] = {}
-        owed = turns.won.get(self.hub.store.tag, 0) > ticking.settled
+        tag = self.hub.store.tag
+        owed = turns.won.get(tag, 0) > ticking.settled
+        if turns.own_skips.get(tag, 0) != ticking.skipped:
+            turns = turns._replace(own_skips=turns.own_skips | {tag: ticking.skipped})
         may_start = not (paused or owed or self.hub.closing or self.cluster.is_elsewhere(deployed.flow))
         if may_start and ticking.held and ticking.held > max(turns.due, ticking.settled):
             turns, skips = await self._take_turn(bus, deployed, schedule, name, ticking, turns)
-            if not await bus.counters.swap(key, turns, entry.revision):
-                return False
+        if turns != found and not await bus.counters.swap(key, turns, entry.revision):
+            return False
         await self.commit(follow, flow, name, turns, skips)
         return not owed
 

@@ -94,6 +94,8 @@ class Turns(NamedTuple):
     skipped: int
     won: dict[str, float]
     """By store, its latest tick. A host that died before it could start that one finds it here."""
+    own_skips: dict[str, int]
+    """By store, the ticks that it won and then had to skip."""
 
 
 def follow(commit: Commit, flow: str, name: str, turns: Turns, skips: dict[str, int]) -> None:
@@ -105,8 +107,9 @@ def follow(commit: Commit, flow: str, name: str, turns: Turns, skips: dict[str, 
         _tell_of_skip(commit, flow, reason, number)
     if (won := turns.won.get(commit.hub.store.tag, 0)) > ticking.settled:
         _start(commit, deployed, schedule, ticking, won, missed="missed" in skips)
-    ticking.settled, ticking.skipped_in_cluster = max(ticking.settled, turns.due), turns.skipped
-    ticking.last = turns.last
+    ticking.settled, ticking.last = max(ticking.settled, turns.due), turns.last
+    by_others = sum(number for tag, number in turns.own_skips.items() if tag != commit.hub.store.tag)
+    ticking.skipped_in_cluster = turns.skipped + by_others
     if ticking.held and ticking.held <= ticking.settled:
         ticking.held = None
     schedules.put(commit.tx, flow, name, ticking)
