@@ -93,7 +93,7 @@ class Api:
             try:
                 connection.connect()
             except (OSError, UnicodeError) as error:
-                hint = f"; the daemon of {folder} has stopped, start it with 'fuseway serve DIR'" if folder else ""
+                hint = f"; the daemon of {folder} has stopped, so run its 'fuseway serve' again" if folder else ""
                 raise Failure(f"no daemon answers at {url} ({_reason(error)}){hint}") from None
             connection.sock.settimeout(ANSWER_TIMEOUT_S)
             try:

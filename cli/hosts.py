@@ -50,7 +50,7 @@ def _row(host: dict[str, Any], stopped: bool) -> list[Part]:
 def describe_cluster(cluster: dict[str, Any]) -> Part:
     place = f"host {cluster['host']} of the workspace {cluster['workspace']}"
     if cluster["in_touch"]:
-        return place
+        return (f"{place}; unreachable: {', '.join(lost)}", "yellow") if (lost := cluster["unreachable"]) else place
     why = f" ({cluster['error']})" if cluster["error"] else ""
     return f"{place}, CUT OFF from NATS{why}" + ("; it starts no run" if cluster["holding"] else ""), "yellow"
 

@@ -21,7 +21,7 @@ from .service import Service, all_of, key_for
 
 _MOST_AT_ONCE, _MOST_BYTES = 128, 256 * 1024
 _FETCHED_AT_ONCE = 16  # few, so that a burst is spread over the hosts
-_FETCH_PATIENCE_S = 2
+_FETCH_PATIENCE_S, _BATCH_PATIENCE_S = 2, 0.1
 
 
 class Sender(Service):
@@ -95,11 +95,15 @@ class Receiver(Service):
         queue = await bus.js.pull_subscribe(subject, name, bus.stream, config)
         try:
             last = await self._await_redelivery(queue) if self._host else 0
+            wanted = 1
             while self.cluster.in_touch and not (hub.closing or hub.store_full):
                 try:
-                    messages = await queue.fetch(_FETCHED_AT_ONCE, _FETCH_PATIENCE_S)
+                    messages = await queue.fetch(wanted, _FETCH_PATIENCE_S if wanted == 1 else _BATCH_PATIENCE_S)
                 except TimeoutError:
+                    wanted = 1
                     continue
+                # A fetch holds back what it has until its batch is full, so it asks only for what is known to wait.
+                wanted = min(messages[-1].metadata.num_pending, _FETCHED_AT_ONCE) or 1 if messages else 1
                 for message in messages if self._host else ():
                     if (last := last + 1) != message.metadata.sequence.consumer:
                         raise NatsError("a delivery was lost, and the later ones must not overtake it")

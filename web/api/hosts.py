@@ -53,7 +53,8 @@ def cluster_view(hub: Hub) -> dict[str, Json] | None:
     if not (cluster := hub.cluster):
         return None
     facts = {"host": cluster.name, "workspace": cluster.settings.workspace, "holding": hub.holding}
-    return facts | {"in_touch": cluster.in_touch, "error": cluster.error}
+    unreachable = [host["name"] for host in host_views(hub) if host["state"] == "unreachable"]
+    return facts | {"in_touch": cluster.in_touch, "error": cluster.error, "unreachable": unreachable}
 
 
 @router.get("/hosts")
@@ -98,7 +99,13 @@ async def move_flow(host: TheHost, name: FlowName, caller: Caller, request: Requ
         raise Refusal(503, "host_unreachable", f"the host {to['name']} is not in reach")
     arrived = to["this"] and name in to["homes"]
     if not arrived:
-        await asyncio.wrap_future(hub.link.submit(hub.link.move(name, to["name"], *caller.signature)))
+        try:
+            await asyncio.wrap_future(hub.link.submit(hub.link.move(name, to["name"], *caller.signature)))
+        except Refusal as refusal:
+            if refusal.code != "cut_off" or not (hub.cluster.in_touch and (home := hub.cluster.homes.get(name))):
+                raise
+            message = f"{home}, the home of {name}, did not answer, and both hosts must be up; see 'fuseway hosts'"
+            raise Refusal(503, "host_unreachable", message) from None
     until = time.monotonic() + _HANDOVER_PATIENCE_S
     while not arrived and time.monotonic() < until:
         await asyncio.sleep(0.02)
