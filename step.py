@@ -1,9 +1,11 @@
 """What a `python` step's function can use. Import it as `from fuseway import step`."""
 
+import re
+from collections.abc import Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
 
-__all__ = ["Context", "context", "idempotency_key"]
+__all__ = ["Context", "Error", "context", "idempotency_key"]
 
 
 @dataclass(frozen=True)
@@ -15,6 +17,21 @@ class Context:
     """The same on every attempt, Retry and replay of this step."""
     attempt: int
     """Counts the step's own `retry`, from 1."""
+
+
+class Error(Exception):
+    """Fails the step with a code of your own, which a flow can test and `fuseway retry --code` can select.
+
+    `fields` says what is wrong with which part of the input. The step's `retry` applies only if `retry` is true.
+    """
+
+    def __init__(
+        self, code: str, message: str, *, fields: Mapping[str, str] | None = None, retry: bool = False
+    ) -> None:
+        if not re.fullmatch(r"[a-z][a-z0-9_]{0,59}", code):
+            raise ValueError("an error's code is up to 60 small letters, digits and _, such as card_declined")
+        super().__init__(message)
+        self.code, self.message, self.fields, self.retry = code, message, dict(fields or {}), retry
 
 
 current: ContextVar[Context] = ContextVar("fuseway.step")

@@ -24,27 +24,27 @@ class Mailbox(Generic[M]):
         self.name = name
         self.actor: pykka.ActorRef[Any] | None = None
         self._messages: deque[M] = deque()
-        self._rung = False
+        self.rung = False
 
     def post(self, message: M) -> None:
         self._messages.append(message)
-        if not self._rung:
+        if not self.rung:
             self.ring()
 
     def post_all(self, messages: list[M]) -> None:
         """They are taken together, or in order."""
         self._messages.extend(messages)
-        if messages and not self._rung:
+        if messages and not self.rung:
             self.ring()
 
     def ring(self) -> None:
-        self._rung = True
+        self.rung = True
         if actor := self.actor:
             with suppress(pykka.ActorDeadError):  # its successor is rung when it starts
                 actor.tell(None)
 
     def take(self) -> list[M]:
-        self._rung = False
+        self.rung = False
         return [self._messages.popleft() for _ in range(len(self._messages))]
 
 

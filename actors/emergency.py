@@ -1,12 +1,12 @@
 """The emergency stop, and lifting it. Any thread may call these."""
 
 import threading
-import time
 from concurrent.futures import Future
 from pathlib import Path
 
 from ..engine.stops import Stop, StopLedger
 from ..storage.layout import Table
+from . import clock
 from .actor import log
 from .commit import Commit
 from .hub import Hub, settle
@@ -39,7 +39,7 @@ class Emergency:
 
     def stop(self, by: str, how: str) -> Future[None]:
         """It holds when this returns. The future is set when the store has recorded it too."""
-        return self._begin(Stop(time.time(), by, how))
+        return self._begin(Stop(clock.now(), by, how))
 
     def _begin(self, stop: Stop) -> Future[None]:
         with self._lock:
@@ -80,7 +80,7 @@ class Emergency:
 
     def lift(self, by: str, how: str) -> Future[None]:
         with self._lock:
-            lifted = self.ledger.lifting(time.time(), by, self._here(how))
+            lifted = self.ledger.lifting(clock.now(), by, self._here(how))
             return self._hub.request(self._lift, by, how, self._calls, lifted, alone=True)
 
     def _lift(self, commit: Commit, by: str, how: str, calls: int, lifted: StopLedger) -> None:

@@ -1,6 +1,5 @@
 """One flow's actor: it owns the flow's queue and guard state, and turns its scheduler's decisions into commits."""
 
-import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -13,6 +12,7 @@ from ..engine.values import pack
 from ..storage import guards, runs
 from ..storage.layout import Table
 from ..storage.store import Tx
+from . import clock
 from .actor import Actor, Mailbox, log
 from .breakers import FlowBreakers
 from .commit import Commit
@@ -63,7 +63,7 @@ class FlowActor(Actor[FlowMessage]):
             return None
 
     def handle(self, messages: list[FlowMessage]) -> None:
-        hub, now = self._hub, time.time()
+        hub, now = self._hub, clock.now()
         if not self._restored:
             messages = self._await_snapshot(messages)
             if not self._restored:
@@ -116,7 +116,7 @@ class FlowActor(Actor[FlowMessage]):
             scheduler.restore(ticket)
             scheduler.release(ticket.queued_at)
         scheduler.running.update(snapshot.running)
-        scheduler.catch_up(snapshot.pause.since if snapshot.pause else None, time.time())
+        scheduler.catch_up(snapshot.pause.since if snapshot.pause else None, clock.now())
         self._breakers = FlowBreakers(self._hub, self._name, snapshot.breakers)
         self._restored = True
 

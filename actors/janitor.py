@@ -1,9 +1,9 @@
 """Applies retention: by age, and by size when the store nears `max_size`."""
 
-import time
 from collections.abc import Callable
 
 from ..storage import endings
+from . import clock
 from .actor import Actor, Mailbox
 from .hub import Hub
 from .transitions import retention
@@ -22,7 +22,7 @@ class Janitor(Actor[None]):
         self._rest_until = 0.0
 
     def handle(self, messages: list[None]) -> None:
-        hub, now = self._hub, time.time()
+        hub, now = self._hub, clock.now()
         self._sweeping = self._sweeping and not messages
         self.deadline = None
         if self._sweeping:
@@ -45,5 +45,5 @@ class Janitor(Actor[None]):
             self.deadline = due
 
     def _swept(self, more: bool | None, _error: Exception | None) -> None:
-        self._rest_until = 0 if more else time.time() + _GATHER_S
+        self._rest_until = 0 if more else clock.now() + _GATHER_S
         self.mailbox.post(None)

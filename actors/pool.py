@@ -1,13 +1,13 @@
 """The worker pool: it hands leases to workers, passes their reports to the writer, and replaces them."""
 
 import selectors
-import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from . import clock
 from .actor import Actor, Mailbox, log
 from .hub import Hub
 from .messages import (
@@ -65,7 +65,7 @@ class Pool(Actor[PoolMessage]):
                 self._read(worker)
         for message in messages:
             self._receive(message)
-        now = time.monotonic()
+        now = clock.monotonic()
         self._enforce_deadlines(now)
         if self._drain:
             self._wind_down(now, *self._drain)
@@ -116,7 +116,7 @@ class Pool(Actor[PoolMessage]):
                 worker.outdated = worker.solo and worker.ready
                 self._configure(worker)
         else:
-            self._drain = (time.monotonic() + message.grace_s, message.done)
+            self._drain = (clock.monotonic() + message.grace_s, message.done)
             for worker in self._workers:
                 worker.send("drain")
 
@@ -158,7 +158,7 @@ class Pool(Actor[PoolMessage]):
                 self._request(worker, kind, *arguments)
             elif kind == "arm":
                 position, seconds, record = arguments
-                worker.overruns[position] = (time.monotonic() + seconds, record)
+                worker.overruns[position] = (clock.monotonic() + seconds, record)
             elif kind == "disarm":
                 del worker.overruns[arguments[0]]
             elif kind == "ready":
@@ -266,10 +266,13 @@ class Pool(Actor[PoolMessage]):
             wanted += [True] * min(room, min(needed, _MOST_STARTING) - starting)
         return wanted
 
+    def _new_worker(self, solo: bool) -> WorkerProcess:
+        return WorkerProcess(self._hub.workspace, solo=solo)
+
     def _start_workers(self, now: float) -> None:
         for solo in self._wanted() if now >= self._spawn_at else ():
             try:
-                worker = WorkerProcess(self._hub.workspace, solo=solo)
+                worker = self._new_worker(solo)
             except OSError as error:
                 log.error("a worker could not be started: %s", error)
                 self._spawn_at = now + _FAILED_START_REST_S
@@ -302,13 +305,13 @@ class Pool(Actor[PoolMessage]):
         times = [at for worker in self._workers for at, _ in worker.overruns.values()]
         times += [at for at in map(self._expires_at, self._workers) if at is not None]
         times += [at for at in (self._spawn_at, self._drain[0] if self._drain else 0) if at > now]
-        return time.time() + min(times) - time.monotonic() if times else None
+        return clock.now() + min(times) - clock.monotonic() if times else None
 
     def _lose(self, worker: WorkerProcess, cause: str) -> None:
         log.warning("worker %d is lost (%s), with %d runs", worker.pid, cause, len(worker.leases))
         self._hub.timings.worker_restarts.labels(cause).inc()
         if not worker.ready:
-            self._spawn_at = time.monotonic() + _FAILED_START_REST_S
+            self._spawn_at = clock.monotonic() + _FAILED_START_REST_S
         self._end(worker, leases.take_over)
 
     def _end(self, worker: WorkerProcess, take_back: Callable[..., None], overran_by: float = 0) -> None:

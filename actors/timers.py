@@ -1,10 +1,10 @@
 """Sleeps until the earliest due time in the store, then has the writer act on what is due."""
 
-import time
 from collections.abc import Callable
 from typing import Any
 
 from ..storage import dues
+from . import clock
 from .actor import Actor, Mailbox
 from .commit import Commit
 from .hub import Hub
@@ -38,7 +38,7 @@ class Timers(Actor[float]):
             return
         with self._hub.store.reading() as tx:
             earliest = dues.earliest(tx)
-        if earliest is not None and earliest < time.time():
+        if earliest is not None and earliest < clock.now():
             self._firing = True
             self._hub.writer.post(Job(_fire, (), self._fired))
         else:

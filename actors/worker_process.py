@@ -4,7 +4,6 @@ import multiprocessing
 import os
 import signal
 import socket
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 from multiprocessing import resource_tracker
@@ -13,6 +12,7 @@ from typing import Any
 
 from ..engine.limits import Limits
 from ..engine.values import pack, unpacker
+from . import clock
 from .messages import Lease
 from .worker.link import MAX_FRAME_BYTES
 from .worker.main import HOST_SIGNALS, main
@@ -29,7 +29,7 @@ class WorkerProcess:
         """It may have imported code that a deploy has since replaced."""
         self.halted = False
         self.writing = False
-        self.heard_at = time.monotonic()
+        self.heard_at = clock.monotonic()
         self.leases: set[tuple[str, int]] = set()
         self.overruns: dict[str, tuple[float, bytes]] = {}
         """For each function that is executing: when it overruns, and the record that says so."""
@@ -37,6 +37,9 @@ class WorkerProcess:
         self._frames = unpacker(MAX_FRAME_BYTES)
         self._versions: set[tuple[str, int]] = set()
         self._limits: dict[str, Limits] = {}
+        self._launch(workspace)
+
+    def _launch(self, workspace: Path) -> None:
         self.socket, theirs = socket.socketpair()
         with theirs:
             self.process = _spawn(theirs, workspace)
@@ -48,7 +51,7 @@ class WorkerProcess:
 
     def give(self, lease: Lease) -> None:
         if not self.leases:
-            self.heard_at = time.monotonic()  # an idle worker does not beat
+            self.heard_at = clock.monotonic()  # an idle worker does not beat
         self.leases.add((lease.run, lease.token))
         if (lease.flow, lease.version) not in self._versions:
             if len(self._versions) >= _MOST_CACHED_VERSIONS:
@@ -77,7 +80,7 @@ class WorkerProcess:
             raise EOFError from None
         if not data:
             raise EOFError
-        self.heard_at = time.monotonic()
+        self.heard_at = clock.monotonic()
         self._frames.feed(data)
         yield from self._frames
 

@@ -46,28 +46,43 @@ def read_settings(folder: Path, reading: Reading) -> tuple[Settings, str] | None
 
 def flow_files(folder: Path) -> list[Path]:
     """Raises OSError if part of the folder cannot be listed, since its flows would seem to be gone."""
+    return [
+        file
+        for file in _yaml_files(folder)
+        if not is_test_file(file) and not (file.parent == folder and file.name.lower() in SETTINGS_FILES)
+    ]
 
+
+def test_files(folder: Path) -> list[Path]:
+    return list(filter(is_test_file, _yaml_files(folder)))
+
+
+def is_test_file(file: Path) -> bool:
+    return file.stem.lower().endswith(".test")
+
+
+def workspace_of(file: Path, otherwise: Path | None = None) -> Path:
+    """The nearest folder around a file that has settings, else `otherwise`, else the file's own."""
+    folders = (folder for folder in file.absolute().parents for name in SETTINGS_FILES if (folder / name).is_file())
+    return next(folders, (otherwise or file.parent).absolute())
+
+
+def _yaml_files(folder: Path) -> list[Path]:
     def give_up(error: OSError) -> None:
         raise error
 
     found = []
     for parent, folders, files in os.walk(folder, onerror=give_up):
-        at_top = Path(parent) == folder
-        if not at_top and _FOREIGN_MARKERS.intersection(files):
+        if Path(parent) != folder and _FOREIGN_MARKERS.intersection(files):
             folders.clear()
             continue
         folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in _FOREIGN_FOLDERS)
         found += [
             Path(parent, name)
             for name in sorted(files)
-            if _is_flow_file(name.lower()) and not (at_top and name.lower() in SETTINGS_FILES)
+            if name.lower().endswith((".yaml", ".yml")) and not name.startswith((".", "#", "~"))
         ]
     return found
-
-
-def _is_flow_file(name: str) -> bool:
-    stem, _, suffix = name.rpartition(".")
-    return suffix in ("yaml", "yml") and not stem.endswith(".test") and not name.startswith((".", "#", "~"))
 
 
 def read_flows(

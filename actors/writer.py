@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..engine.errors import Refusal
 from ..storage.store import StoreError
+from . import clock
 from .actor import Actor, Mailbox, log
 from .commit import Commit
 from .messages import Answer
@@ -70,16 +70,16 @@ class Writer(Actor[Job]):
     def _commit(self, batch: list[Job]) -> tuple[Commit, list[tuple[Any, Exception | None]]]:
         failed: dict[int, Exception] = {}
         while True:
-            began = time.monotonic()
+            began = clock.monotonic()
             try:
                 with self._hub.store.writing() as tx:
-                    commit = Commit(self._hub, tx, time.time())
+                    commit = Commit(self._hub, tx, clock.now())
                     results = [self._apply(commit, job, index, failed) for index, job in enumerate(batch)]
                     self._finish(commit, batch, failed)
             except _Spoiled:
                 continue
             if tx.writes:
-                self._wrote(tx.written_bytes, time.monotonic() - began)
+                self._wrote(tx.written_bytes, clock.monotonic() - began)
             return commit, results
 
     def _wrote(self, size: int, seconds: float) -> None:
@@ -147,4 +147,4 @@ class Writer(Actor[Job]):
                 self._jobs.append(job)
             elif job.answer:
                 job.answer(None, refusal)
-        self.deadline = time.time() + _RETRY_S
+        self.deadline = clock.now() + _RETRY_S

@@ -41,17 +41,9 @@ def _files(path: Path) -> list[Path]:
         raise Refusal(404, "not_found", f"{error.filename}: {error.strerror}") from None
 
 
-def _workspace_of(file: Path) -> Path:
-    """The nearest folder around a flow that has settings, else the flow's own."""
-    folders = (
-        folder for folder in file.absolute().parents for name in workspace.SETTINGS_FILES if (folder / name).is_file()
-    )
-    return next(folders, file.absolute().parent)
-
-
 def _read(path: Path) -> tuple[Path, Reading]:
     files = [file.absolute() for file in _files(path) if path.is_dir() or file.name not in workspace.SETTINGS_FILES]
-    folder, reading = path.absolute() if path.is_dir() else _workspace_of(path), Reading()
+    folder, reading = path.absolute() if path.is_dir() else workspace.workspace_of(path), Reading()
     settings = read_settings(folder, reading)
     read_flows(folder, files, Site(settings[0] if settings else Settings()), reading)
     shown = folder if path.is_absolute() else Path(os.path.relpath(folder))

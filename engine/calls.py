@@ -37,6 +37,7 @@ class HttpCall:
     body: str | None = None
     ok: tuple[int, ...] = ()
     auth: Password | ClientCredentials | None = None
+    step: str = ""
     conceal: Callable[[str], None] = field(default=lambda _text: None, compare=False)
     """Told each credential that the call sends, so that an echo of it can be redacted."""
 
@@ -49,3 +50,4 @@ class PythonCall:
     timeout_s: float
     position: str
     attempt: int
+    step: str

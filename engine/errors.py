@@ -11,6 +11,8 @@ _WITHOUT_DATA = {
     *("backlog", "cancelled", "credit_exhausted", "emergency_stop", "expired", "journal_too_big", "loop_limit"),
     *("redeployed", "run_died", "skipped", "step_limit", "unreadable", "version_missing"),
 }
+RESERVED_CODES = _WITHOUT_DATA | {"child_failed", "engine_error", "journal_mismatch", "rejected", "unmapped"}
+"""The host acts on these, so a function may not raise them."""
 
 
 class RunError(Exception):

@@ -38,7 +38,7 @@ class Outcome:
 
 
 class World(Protocol):
-    def now(self) -> float: ...
+    now: Callable[[], float]
 
     def secret(self, name: str) -> str | None: ...
 

@@ -37,5 +37,13 @@ def take(tx: Tx, now: float, most: int) -> Iterator[Due]:
         if stored is None or stored[:8] >= instant(now):
             return
         tx.delete(Table.DUES, stored)
-        kind, *subject = parts(stored[8:])
-        yield Due(seconds_of(stored), kind, tuple(subject))
+        yield _due(stored)
+
+
+def every(tx: Tx) -> Iterator[Due]:
+    return map(_due, tx.keys(Table.DUES))
+
+
+def _due(stored: bytes) -> Due:
+    kind, *subject = parts(stored[8:])
+    return Due(seconds_of(stored), kind, tuple(subject))

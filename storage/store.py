@@ -86,11 +86,12 @@ class Tx:
 
 
 class Store:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *, rehearsal: bool = False) -> None:
+        """A rehearsal's store is thrown away, so it skips fsync, and its ids are the same each time."""
         self.file = folder / "data.mdb"
         try:
             self._env = lmdb.open(
-                str(folder), map_size=_MAP_BYTES, max_dbs=64, max_readers=512, mode=0o700, lib_version=0
+                str(folder), _MAP_BYTES, max_dbs=64, max_readers=512, mode=0o700, lib_version=0, sync=not rehearsal
             )
             self._tables = {Table.META: self._env.open_db(Table.META.encode())}
             self._check_format(folder)
@@ -99,7 +100,8 @@ class Store:
                 tx = Tx(txn, self._tables)
                 if tx.get(Table.META, b"format") is None:
                     tx.save(Table.META, b"format", FORMAT)
-                    tx.save(Table.META, b"identity", [secrets.token_hex(4), secrets.token_hex(16)])
+                    identity = ["0" * 8, "0" * 32] if rehearsal else [secrets.token_hex(4), secrets.token_hex(16)]
+                    tx.save(Table.META, b"identity", identity)
                 self.tag, self.seed = tx.load(Table.META, b"identity")
             self._env.reader_check()
         except lmdb.Error as error:

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
-RANKS = {"engine": 0, "storage": 1, "metrics": 1, "actors": 2, "web": 3, "cli": 4}
+RANKS = {"engine": 0, "storage": 1, "metrics": 1, "actors": 2, "web": 3, "testing": 3, "cli": 4}
 NOT_FOR_THE_ENGINE = {
     *("threading", "_thread", "concurrent", "multiprocessing", "subprocess", "signal", "pykka"),
     *("socket", "socketserver", "ssl", "select", "selectors", "smtplib", "httpx", "aiohttp", "uvloop"),

@@ -62,9 +62,13 @@ async def forward(request: Request, elsewhere: Elsewhere) -> Response:
     headers = [header for header in scope["headers"] if header[0] in _PASSED_ON]
     asked = {name: scope[name] for name in ("method", "path", "query_string")} | {"headers": headers}
     body = await Incoming(scope, request.receive).raw(MAX_MESSAGE_BYTES)
-    status, headers, content = await hub.link.ask(
-        elsewhere.host, "http", asked | {"forwarded": caller}, body, patience_s=_PATIENCE_S
-    )
+    try:
+        status, headers, content = await hub.link.ask(
+            elsewhere.host, "http", asked | {"forwarded": caller}, body, patience_s=_PATIENCE_S
+        )
+    except Refusal as refusal:
+        refusal.message = f"this is kept by the host {elsewhere.host}, and {refusal.message}; see 'fuseway hosts'"
+        raise
     return Response(content, status, {name.decode(): value.decode() for name, value in headers})
 
 

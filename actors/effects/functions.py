@@ -10,14 +10,16 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from importlib.machinery import PathFinder
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from ... import step
-from ...engine.errors import StepError, TransientError, suggest
+from ...engine.errors import RESERVED_CODES, StepError, TransientError, suggest
 from ...engine.values import InvalidValue, Json, to_value
 
 _MAX_TEXT = 4000
+_MAX_FIELDS = 50
 
 
 class Functions:
@@ -26,12 +28,12 @@ class Functions:
         self._threads = ThreadPoolExecutor(max_workers=1024, thread_name_prefix="function")
 
     async def load(self, name: str) -> Callable[..., Any]:
-        return await asyncio.wrap_future(self._threads.submit(self._load, name))
+        return await asyncio.wrap_future(self._threads.submit(self.load_here, name))
 
     async def call(self, function: Callable[..., Any], args: dict[str, Json], context: step.Context) -> Json:
-        return await asyncio.wrap_future(self._threads.submit(self._call, function, args, context))
+        return await asyncio.wrap_future(self._threads.submit(self.call_here, function, args, context))
 
-    def _load(self, name: str) -> Callable[..., Any]:
+    def load_here(self, name: str) -> Callable[..., Any]:
         module_name, _, function_name = name.partition(":")
         package = module_name.partition(".")[0]
         if str(self._workspace) not in sys.path:
@@ -52,19 +54,32 @@ class Functions:
             raise _not_starting(name, f"{module_name} has no such function{suggest(function_name, dir(module))}")
         return function  # type: ignore[no-any-return]
 
-    def _call(self, function: Callable[..., Any], args: dict[str, Json], context: step.Context) -> Json:
+    def call_here(self, function: Callable[..., Any], args: dict[str, Json], context: step.Context) -> Json:
         step.current.set(context)
         try:
             # A copy, since the run's own values are shared between its steps.
             result = function(**to_value(args))
             if inspect.isawaitable(result):
                 result = asyncio.run_coroutine_threadsafe(_settled(result), self._loop).result()()
+        except step.Error as error:
+            raise self._own_failure(error) from None
         except BaseException as error:
             raise TransientError("action_failed", _describe(error), details={"traceback": self._trace(error)}) from None
         try:
             return to_value(result)
         except InvalidValue as error:
             raise StepError("invalid_value", f"the function's result cannot be kept: {error}") from None
+
+    def _own_failure(self, error: step.Error) -> StepError:
+        code, message = error.code, _printable(str(error.message))
+        if code in RESERVED_CODES:
+            code, message = "action_failed", f"{message} (the code {code} is the engine's own; choose another)"
+        fields = [
+            {"field": _printable(str(field)), "why": _printable(str(why))}
+            for field, why in islice(error.fields.items(), _MAX_FIELDS)
+        ]
+        kind = TransientError if error.retry else StepError
+        return kind(code, message, fields=fields or None, details={"traceback": self._trace(error)})
 
     @cached_property
     def _loop(self) -> asyncio.AbstractEventLoop:

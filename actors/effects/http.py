@@ -23,8 +23,8 @@ _REDIRECTS = (301, 302, 303, 307, 308)
 class HttpCaller:
     """One for each worker process; any number of calls may be open on it at once."""
 
-    def __init__(self) -> None:
-        self._transport = PooledTransport()
+    def __init__(self, transport: PooledTransport | None = None) -> None:
+        self._transport = transport or PooledTransport()
         self._tokens = Tokens()
 
     @property

@@ -4,7 +4,6 @@ import asyncio
 import base64
 import math
 import re
-import time
 import uuid
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ from urllib.parse import quote
 from ...engine.calls import ClientCredentials, HttpCall, Password
 from ...engine.errors import StepError, TransientError
 from ...engine.values import Json, as_text, dump_json
+from .. import clock
 
 MAX_CLIENTS = 256
 _EARLY_S = 30
@@ -53,7 +53,7 @@ class Tokens:
             client.renew_at = -math.inf
         earlier_failure = client.failure
         async with client.fetching:
-            if time.monotonic() >= client.renew_at:
+            if clock.monotonic() >= client.renew_at:
                 if client.failure and client.failure is not earlier_failure:
                     raise _of_token(client.failure)
                 try:
@@ -85,7 +85,7 @@ async def _fetch(client: _Client, auth: ClientCredentials, as_basic: str, call: 
         client.in_body = in_body
         return reply["body"]
 
-    asked_at = time.monotonic()
+    asked_at = clock.monotonic()
     in_body = auth.client_auth == "body" or client.in_body
     try:
         body = await ask(in_body)

@@ -1,7 +1,6 @@
 """What a reply means to an `http` step: its output, or its failure."""
 
 import re
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC
@@ -15,6 +14,7 @@ from ...engine.errors import Refusal, StepError, TransientError
 from ...engine.redaction import CUT_MARK
 from ...engine.units import format_size
 from ...engine.values import Json, as_text
+from .. import clock
 from .http_request import Hop
 from .http_transport import content_of
 
@@ -96,7 +96,7 @@ def _retry_after_s(headers: dict[str, str]) -> float:
         return min(float(written), _MAX_RETRY_AFTER_S)
     try:
         moment = parsedate_to_datetime(written)
-        seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() - time.time()
+        seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() - clock.now()
     except (ValueError, OverflowError):
         return 0
     return min(max(seconds, 0), _MAX_RETRY_AFTER_S)

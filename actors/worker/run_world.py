@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -14,6 +13,7 @@ from ...engine.errors import Halted, StepError
 from ...engine.journal import OVERRAN, Record
 from ...engine.values import Json, pack
 from ...engine.world import Outcome
+from .. import clock
 from ..secrets import find_secret
 
 if TYPE_CHECKING:
@@ -24,10 +24,9 @@ _IMPORT_PATIENCE_S = 60
 
 
 class RunWorld:
-    now = staticmethod(time.time)
-
     def __init__(self, service: Service, run: str, token: int, flow: str) -> None:
         self.run, self.token, self._flow = run, token, flow
+        self.now = clock.now
         self.execution: Execution | None = None
         self.halted = False
         self._service = service
@@ -116,26 +115,28 @@ class RunWorld:
         self._report(outcome=(outcome.status, outcome.output, outcome.error, outcome.wake_at))
 
     def call_at(self, when: float, callback: Callable[[], None]) -> Callable[[], None]:
-        return self._service.loop.call_later(max(when - time.time(), 0.001), callback).cancel
+        return self._service.loop.call_later(max(when - clock.now(), 0.001), callback).cancel
 
     async def http(self, call: HttpCall) -> Json:
         return await self._service.http.call(call, self.checkpoint)
 
     async def python(self, call: PythonCall) -> Json:
-        assert self.execution
         try:
             self._arm(call, max(call.timeout_s, _IMPORT_PATIENCE_S))
             function = await self._service.functions.load(call.function)
             self.checkpoint()
             self._arm(call, call.timeout_s)
-            context = step.Context(self.run, self._flow, self.execution.run.version, call.idempotency_key, call.attempt)
-            return await self._service.functions.call(function, call.args, context)
+            return await self._service.functions.call(function, call.args, self.context_of(call))
         finally:
             self._service.link.send("disarm", call.position)
 
+    def context_of(self, call: PythonCall) -> step.Context:
+        assert self.execution
+        return step.Context(self.run, self._flow, self.execution.run.version, call.idempotency_key, call.attempt)
+
     def _arm(self, call: PythonCall, seconds: float) -> None:
         """Only the host can end a function for certain: it kills this process, and journals this record."""
-        overran = Record(call.position, OVERRAN, call.attempt, "python", time.time(), seconds, None)
+        overran = Record(call.position, OVERRAN, call.attempt, "python", clock.now(), seconds, None)
         self._report()
         self._service.link.send("arm", call.position, seconds, pack(overran))
         self._service.link.write()

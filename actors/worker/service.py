@@ -3,6 +3,7 @@
 import asyncio
 import socket
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,8 @@ def serve(link: socket.socket, workspace: str) -> None:
 class Service:
     """Each `on_` method handles the host's frame of that name."""
 
+    load: Callable[[str, str], Flow] = staticmethod(load_flow)
+
     def __init__(self, workspace: Path) -> None:
         self.link = Link(lambda kind, *arguments: getattr(self, f"on_{kind}")(*arguments))
         self.http = HttpCaller()
@@ -58,6 +61,9 @@ class Service:
         self.link.send("ready")
         await self.loop.create_future()  # until the host ends this process
 
+    def world_for(self, run: str, token: int, flow: str) -> RunWorld:
+        return RunWorld(self, run, token, flow)
+
     def on_configure(self, seed: str, lease_s: float, stop_flag: str, metered: bool, egress: dict[str, Any]) -> None:
         self.metered = metered
         self.http.egress = Egress.model_validate(egress)
@@ -78,7 +84,7 @@ class Service:
         self._limits[flow] = Limits.model_construct(**limits)
 
     def on_run(self, run: str, token: int, flow: str, version: int, *state: Any) -> None:
-        world = self._runs[run, token] = RunWorld(self, run, token, flow)
+        world = self._runs[run, token] = self.world_for(run, token, flow)
         task = self.loop.create_task(self._attempt(world, flow, version, self._sources[flow, version], *state))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
@@ -125,7 +131,7 @@ class Service:
         seed: str | None,
     ) -> None:
         try:
-            flow = self._flows.get((name, version)) or self._flows.setdefault((name, version), load_flow(source, name))
+            flow = self._flows.get((name, version)) or self._flows.setdefault((name, version), self.load(source, name))
             given, trigger = unpack(packed_input)
             records = unpack_records(journal) if journal else []
             seed = seed or self._seed

@@ -74,6 +74,7 @@ class Http(Call):
             json=http.json_body.render(visit) if http.json_body else NO_JSON,
             form=render_map(http.form, visit, "form") if http.form else None,
             ok=tuple(http.ok),
+            step=self.label,
         )
         if http.body:
             body = http.body.render(visit)

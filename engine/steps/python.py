@@ -47,7 +47,8 @@ class Python(Call):
         python, args = self.python, render_map(self.python.args, visit, "args")
 
         async def make_attempt(attempt: int) -> Json:
-            call = PythonCall(python.call, args, visit.idempotency_key(), python.timeout, visit.position, attempt)
+            key = visit.idempotency_key()
+            call = PythonCall(python.call, args, key, python.timeout, visit.position, attempt, self.label)
             if visit.recorded(OVERRAN, attempt):
                 raise overran(call)
             return await visit.execution.world.python(call)

@@ -99,13 +99,7 @@ async def move_flow(host: TheHost, name: FlowName, caller: Caller, request: Requ
         raise Refusal(503, "host_unreachable", f"the host {to['name']} is not in reach")
     arrived = to["this"] and name in to["homes"]
     if not arrived:
-        try:
-            await asyncio.wrap_future(hub.link.submit(hub.link.move(name, to["name"], *caller.signature)))
-        except Refusal as refusal:
-            if refusal.code != "cut_off" or not (hub.cluster.in_touch and (home := hub.cluster.homes.get(name))):
-                raise
-            message = f"{home}, the home of {name}, did not answer, and both hosts must be up; see 'fuseway hosts'"
-            raise Refusal(503, "host_unreachable", message) from None
+        await asyncio.wrap_future(hub.link.submit(hub.link.move(name, to["name"], *caller.signature)))
     until = time.monotonic() + _HANDOVER_PATIENCE_S
     while not arrived and time.monotonic() < until:
         await asyncio.sleep(0.02)

@@ -1,0 +1,74 @@
+"""Turns a finished run, as the API shows it, into a test."""
+
+import io
+import re
+
+from ruamel.yaml import YAML
+
+from ..engine.errors import Refusal
+from ..engine.runs import ENDED
+from ..engine.units import parse_time
+from ..engine.values import Json, dump_json
+from .differences import ANY
+
+_BEFORE_THE_CALL = ("missing_value", "invalid_value", "credit_exhausted")
+_OF_THE_CONNECTION = ("connection", "keep-alive", "content-length", "content-encoding", "transfer-encoding")
+_DIFFERS_EACH_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\S*|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+
+
+def test_from(run: dict[str, Json]) -> str:
+    if run.get("hidden"):
+        raise Refusal(403, "forbidden", "your role may not see this run's data, which a test would hold")
+    if run["status"] not in ("completed", "failed"):
+        advice = "" if run["status"] in ENDED else "; try again when it has ended"
+        raise Refusal(
+            409, "conflict", f"the run is {run['status']}, and a test needs a completed or failed one{advice}"
+        )
+    if run["trigger"] is None or not run["steps"]:
+        raise Refusal(409, "conflict", "the run's input or steps were not kept; give its flow 'record: full'")
+    steps = sorted(run["steps"], key=lambda step: step["turns"])  # turns side by side may have ended in any order
+    replies = [reply for step in steps if (reply := _reply_to(step))]
+    case = {"name": f"as the run {run['id']}", "now": run["started_at"], "input": run["input"]}
+    case |= {"trigger": run["trigger"], "alone": True} | ({"replies": replies} if replies else {})
+    if run["error"]:
+        case["expect"] = {"error": {name: run["error"][name] for name in ("code", "step")}}
+    else:
+        case["expect"] = {"output": _steady(run["output"], run, dump_json([run["input"], run["trigger"], replies]))}
+    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
+    yaml.default_flow_style, yaml.sort_base_mapping_type_on_output, yaml.width = False, False, 4096  # type: ignore[assignment]
+    yaml.indent(mapping=2, sequence=4, offset=2)
+    yaml.dump({"flow": run["flow"], "tests": [case]}, text)
+    return text.getvalue()
+
+
+def _reply_to(step: dict[str, Json]) -> dict[str, Json] | None:
+    """For a step whose result came from outside the run."""
+    kind, output, error = step["kind"], step["output"], step["error"]
+    reply = {"step": step["id"] or step["place"]}
+    waited = error["code"] == "child_failed" if error else not (isinstance(output, dict) and "dropped" in output)
+    if not (kind in ("http", "python", "memory", "lookup") or (kind == "run_flow" and waited)):
+        return reply | {"result": output} if kind == "wait" and output else None
+    if error and error["code"] in _BEFORE_THE_CALL:
+        return None
+    if error:
+        reply |= {"times": step["attempts"]} if step["attempts"] > 1 else {}
+        if error["code"] == "http_status":
+            return reply | {"status": error["http_status"], "body": error.get("response", "")}
+        return reply | {"error": {name: fact for name, fact in error.items() if name not in ("step", "attempts")}}
+    if kind != "http":
+        return reply | {"result": output}
+    headers = {name: value for name, value in output["headers"].items() if name not in _OF_THE_CONNECTION}
+    return reply | {"status": output["status"], "headers": headers, "body": output["body"]}
+
+
+def _steady(value: Json, run: dict[str, Json], given: str) -> Json:
+    """Puts a wildcard where the run's id, `uuid()` or `now()` may have left a mark."""
+    if isinstance(value, dict):
+        return {key: _steady(part, run, given) for key, part in value.items()}
+    if isinstance(value, list):
+        return [_steady(part, run, given) for part in value]
+    if isinstance(value, str):
+        made_up = run["id"] in value or any(found not in given for found in _DIFFERS_EACH_TIME.findall(value))
+        return ANY if made_up else value
+    began, ended = (parse_time(run[name]).timestamp() for name in ("started_at", "ended_at"))
+    return ANY if isinstance(value, int | float) and began - 1 <= value <= ended + 1 else value

@@ -1,0 +1,215 @@
+"""The world as a test scripts it: replies in place of calls, and a record of all that the runs sent."""
+
+import asyncio
+import base64
+from collections import Counter
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+from typing import Any
+
+import httpx
+
+from ..actors.effects.http import HttpCaller
+from ..actors.effects.http_connection import ReplyTooBig
+from ..actors.effects.http_transport import PooledTransport, content_of
+from ..actors.worker.run_world import RunWorld
+from ..actors.worker.service import Service
+from ..engine.bodies import read_body, read_reply
+from ..engine.calls import ClientCredentials, HttpCall, PythonCall
+from ..engine.errors import StepError, TransientError
+from ..engine.journal import Record, place_of
+from ..engine.steps.python import overran
+from ..engine.steps.send import RunFlow
+from ..engine.values import Json, dump_json, pack
+from .cases import Case, Reply
+
+_TRANSIENT = ("action_failed", "timeout", "connection_failed", "circuit_open")
+_FORM = "application/x-www-form-urlencoded"
+
+
+class Script:
+    def __init__(self, case: Case) -> None:
+        self.case = case
+        self.calls: list[dict[str, Json]] = []
+        self.messages: list[dict[str, Json]] = []
+        self.faults: dict[str, None] = {}
+        self._uses: Counter[int] = Counter()
+
+    def find(self, fits: Callable[[Reply], bool]) -> Reply | None:
+        """The first that fits and is not used up."""
+        left = (reply for reply in self.case.replies if self._uses[id(reply)] != reply.times)
+        return next(filter(fits, left), None)
+
+    def take(self, fits: Callable[[Reply], bool], what: str) -> Reply:
+        if (reply := self.find(fits)) is None:
+            used_up = any(map(fits, self.case.replies))
+            advice = "its replies are used up; add one, or 'times: any'" if used_up else "add one under 'replies'"
+            raise self.fault(f"no reply is scripted for {what}; {advice}")
+        self._uses[id(reply)] += 1
+        return reply
+
+    def fault(self, message: str) -> StepError:
+        """Fails the test, even if the flow catches the step's failure."""
+        self.faults[message] = None
+        return StepError("unscripted", message)
+
+    def unused(self) -> list[str]:
+        return [
+            f"the reply on line {reply.line} was " + (f"used {uses} of {reply.times} times" if uses else "never used")
+            for reply in self.case.replies
+            if (uses := self._uses[id(reply)]) < (reply.times or 0)
+        ]
+
+
+def _failure(written: dict[str, Json]) -> StepError:
+    error = {"code": "action_failed", "message": "the test says that this step fails"} | written
+    failure = (TransientError if error["code"] in _TRANSIENT else StepError)(str(error["code"]), str(error["message"]))
+    failure.error |= {name: fact for name, fact in error.items() if name not in ("code", "message", "step")}
+    return failure
+
+
+def _response(reply: Reply) -> httpx.Response:
+    headers, body = {name.lower(): value for name, value in reply.headers.items()}, reply.body
+    usual_type = "text/plain" if isinstance(body, str) else "application/json"
+    if "json" in headers.setdefault("content-type", usual_type) and body != "":
+        content = dump_json(body).encode()
+    elif isinstance(body, dict) and body.keys() == {"base64"}:
+        content = base64.b64decode(body["base64"])
+    else:
+        content = (body if isinstance(body, str) else dump_json(body)).encode()
+    raw = [(name.encode(), value.encode()) for name, value in headers.items()]
+    return httpx.Response(reply.status, headers=raw, stream=httpx.ByteStream(content))
+
+
+def _describe(request: httpx.Request) -> dict[str, Json]:
+    url = request.url
+    facts = {
+        "method": request.method,
+        "url": str(url),
+        "path": url.path,
+        "query": read_body(request.extensions["target"].partition(b"?")[2], _FORM) or {},
+        "headers": dict(request.headers),
+    }
+    if content := content_of(request):
+        label = request.headers.get("content-type", "")
+        if label.startswith(_FORM):
+            return facts | {"form": read_body(content, label)}
+        return facts | {"json" if "json" in label else "body": read_reply(content, label)}
+    return facts
+
+
+def _asks_for(pattern: str | None, call: dict[str, Json]) -> bool:
+    """`POST /orders/*`, `/orders/*` or a whole URL."""
+    method, _, place = (pattern or "").strip().rpartition(" ")
+    return method.strip().upper() in ("", call["method"]) and any(
+        fnmatchcase(call[part], place) for part in ("path", "url")
+    )
+
+
+class _ScriptedTransport(PooledTransport):
+    """Beneath the real caller, so that redirects, auth, `ok` and timeouts are the real ones."""
+
+    def __init__(self, script: Script, flow: str, call: HttpCall) -> None:
+        super().__init__()
+        self._script, self._flow, self._call = script, flow, call
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        script, call, url = self._script, self._call, request.url
+        self.egress.check_name(url.raw_host.decode(), url.port or (443 if url.scheme == "https" else 80))
+        request.extensions["checkpoint"]()
+        made = {"step": call.step, "flow": self._flow} | _describe(request)
+        for_token = isinstance(call.auth, ClientCredentials) and "grant_type" in made.get("form", ())
+
+        def fits(reply: Reply) -> bool:
+            return (reply.step == call.step and not for_token) or _asks_for(reply.http, made)
+
+        if for_token and not script.find(fits):
+            return _response(Reply(step=call.step, body={"access_token": "test-token"}))
+        script.calls.append(made)
+        reply = script.take(fits, f"{request.method} {url} (the step {call.step} of {self._flow})")
+        if reply.model_fields_set & {"result", "real"}:
+            raise script.fault(f"the reply on line {reply.line} answers an http step, so give it a status or a body")
+        await asyncio.sleep(reply.after)
+        if reply.error == {"code": "timeout"}:
+            await asyncio.Event().wait()
+        if reply.error:
+            raise _failure({"code": "connection_failed"} | reply.error)
+        if len(content_of(response := _response(reply))) > call.max_response:
+            raise ReplyTooBig("the scripted reply is too big")
+        return response
+
+
+class ScriptedWorld(RunWorld):
+    def __init__(self, script: Script, service: Service, run: str, token: int, flow: str) -> None:
+        super().__init__(service, run, token, flow)
+        self._script = script
+
+    def secret(self, name: str) -> str | None:
+        return self._script.case.secrets.get(name, f"secret-{name}")
+
+    async def http(self, call: HttpCall) -> Json:
+        caller = HttpCaller(_ScriptedTransport(self._script, self._flow, call))
+        caller.egress = self._service.http.egress
+        return await caller.call(call, self.checkpoint)
+
+    async def python(self, call: PythonCall) -> Json:
+        script, functions = self._script, self._service.functions
+        script.calls.append({"step": call.step, "flow": self._flow, "python": call.function, "args": call.args})
+        reply = script.take(
+            lambda reply: reply.step == call.step or reply.python == call.function,
+            f"{call.function} (the step {call.step} of {self._flow})",
+        )
+        if reply.after >= call.timeout_s or reply.error == {"code": "timeout"}:
+            await asyncio.sleep(call.timeout_s)
+            raise overran(call)
+        await asyncio.sleep(reply.after)
+        if reply.real:
+            return functions.call_here(functions.load_here(call.function), call.args, self.context_of(call))
+        return self._result(reply)
+
+    def _result(self, reply: Reply) -> Json:
+        if reply.model_fields_set & {"status", "headers", "body", "real"}:
+            raise self._script.fault(f"the reply on line {reply.line} is for a step that needs a result or an error")
+        if reply.error:
+            raise _failure(reply.error)
+        return reply.result
+
+    async def transact(
+        self, effect: str, record: Record, step: str, arguments: dict[str, Json], cost: int | None
+    ) -> Json:
+        def fits(reply: Reply) -> bool:
+            return reply.step == step
+
+        if effect not in _SCRIPTABLE or not self._script.find(fits):
+            result = await super().transact(effect, record, step, arguments, cost)
+        elif effect == "send":  # the scripted result stands for the children, so none is started
+            result = self._journaled(record, {"sent": len(arguments["items"]), "dropped": 0, "runs": []}, cost)
+        else:
+            assert self.execution
+            written = self.execution.flow.by_place[place_of(record.position)]
+            result = self._result(self._script.take(fits, f"the step {step}"))
+            if isinstance(written, RunFlow):
+                return result if written.run_flow.each else [result]
+            result = self._journaled(record, result if effect == "take_signal" else {"output": result}, cost)
+        self._script.messages += [{"step": step, "flow": self._flow} | sent for sent in _messages(effect, arguments)]
+        return result
+
+    def _journaled(self, record: Record, value: Json, cost: int | None) -> Json:
+        record = record._replace(value=value)
+        self.append(record, pack(record), urgent=True, cost=cost or 0)
+        return value
+
+
+_SCRIPTABLE = ("send", "child_outputs", "take_signal", "memory", "lookup")
+
+
+def _messages(effect: str, given: dict[str, Any]) -> list[dict[str, Json]]:
+    if effect == "send" and "event" in given:
+        return [{"emit": given["event"], "data": item} for item in given["items"]]
+    if effect == "send":
+        return [{"run_flow": given["flow"], "input": item} for item in given["items"]]
+    if effect == "command":
+        return [{"command": given["name"]} | {name: given[name] for name in ("device", "data", "kind", "topic")}]
+    if effect == "store":
+        return [{"store": given["values"], "device": given["device"]}]
+    return [{"notify": given["text"], "to": given["to"]}] if effect == "notify" else []
