@@ -65,6 +65,8 @@ class Hub:
         self.workers: list[WorkerProcess] = []
         self.backlog = Backlog()
         self.breakers: dict[str, dict[str, bool]] = {}
+        self.bulk: dict[str, dict[str, Any]] = {}
+        """How far each bulk change has come."""
         self.timings = Timings()
         self.stop: Stop | None = None
         self.stop_flag_path = ""

@@ -48,13 +48,13 @@ def flow_files(folder: Path) -> list[Path]:
     """Raises OSError if part of the folder cannot be listed, since its flows would seem to be gone."""
     return [
         file
-        for file in _yaml_files(folder)
+        for file in source_files(folder)
         if not is_test_file(file) and not (file.parent == folder and file.name.lower() in SETTINGS_FILES)
     ]
 
 
 def test_files(folder: Path) -> list[Path]:
-    return list(filter(is_test_file, _yaml_files(folder)))
+    return list(filter(is_test_file, source_files(folder)))
 
 
 def is_test_file(file: Path) -> bool:
@@ -67,7 +67,7 @@ def workspace_of(file: Path, otherwise: Path | None = None) -> Path:
     return next(folders, (otherwise or file.parent).absolute())
 
 
-def _yaml_files(folder: Path) -> list[Path]:
+def source_files(folder: Path, suffixes: tuple[str, ...] = (".yaml", ".yml")) -> list[Path]:
     def give_up(error: OSError) -> None:
         raise error
 
@@ -80,7 +80,7 @@ def _yaml_files(folder: Path) -> list[Path]:
         found += [
             Path(parent, name)
             for name in sorted(files)
-            if name.lower().endswith((".yaml", ".yml")) and not name.startswith((".", "#", "~"))
+            if name.lower().endswith(suffixes) and not name.startswith((".", "#", "~"))
         ]
     return found
 

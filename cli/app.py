@@ -7,9 +7,11 @@ import typer
 
 from .. import __version__
 from . import (
+    authoring,
     credit,
     daemon,
     dead_letters,
+    demo,
     flow_tests,
     flows,
     guards,
@@ -21,19 +23,24 @@ from . import (
     retry,
     runs,
     tokens,
+    why,
 )
 
 COMMANDS: list[Callable[..., None]] = [
+    demo.demo,
+    authoring.init,
     daemon.serve,
     offline.check,
     offline.run,
     flow_tests.test,
+    authoring.schema,
     flows.deploy,
     daemon.status,
     flows.flows,
     runs.trigger,
     runs.runs,
     runs.show,
+    why.why,
     retry.retry,
     runs.cancel,
     runs.signal,
@@ -50,7 +57,6 @@ COMMANDS: list[Callable[..., None]] = [
 ]
 
 app = typer.Typer(
-    add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,  # help drawn by Rich would take twice as long

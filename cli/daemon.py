@@ -22,6 +22,7 @@ def serve(
     listen: Annotated[str, typer.Option(metavar="HOST:PORT", help="Where to listen.")] = "127.0.0.1:8470",
     workers: Annotated[int | None, typer.Option(metavar="N", min=1, help="How many shared workers to start.")] = None,
     stopped: Annotated[bool, typer.Option("--stopped", help="Start under the emergency stop.")] = False,
+    watch: Annotated[bool, typer.Option("--watch", help="Deploy again whenever a file changes.")] = False,
     log_format: Annotated[
         Literal["text", "json"], typer.Option(envvar="FUSEWAY_LOG_FORMAT", help="The log's form.")
     ] = "text",
@@ -29,7 +30,7 @@ def serve(
     """Deploy a folder of flows and run them, in the foreground."""
     from .serve import serve
 
-    raise typer.Exit(serve(folder, data_folder(data), listen, workers, stopped, log_format == "json"))
+    raise typer.Exit(serve(folder, data_folder(data), listen, workers, stopped, log_format == "json", watch))
 
 
 @connected

@@ -5,14 +5,17 @@ from typing import Annotated, Any, Literal
 import typer
 
 from .client import Api, segment
-from .options import AsJson, Full, Yes, can_ask, connected, is_bare
+from .options import AsJson, Full, Yes, can_ask, connected, flow_names, is_bare
 from .output import Failure, Part, count, local_time, note, print_fields, print_json, print_table, say
+from .progress import showing_progress
 from .run_view import print_data, print_error
 
 _Reasons = Literal[
     "repeatedly_failed", "retries_exhausted", "expired", "redeployed", "backlog", "unreadable", "rejected"
 ]
-Flow = Annotated[str | None, typer.Option("--flow", metavar="FLOW", help="Only this flow's letters.")]
+Flow = Annotated[
+    str | None, typer.Option("--flow", metavar="FLOW", autocompletion=flow_names, help="Only this flow's letters.")
+]
 Reason = Annotated[_Reasons | None, typer.Option(help="Only letters with this reason.")]
 Limit = Annotated[int, typer.Option(metavar="N", min=1, help="The most letters to list.")]
 Every = Annotated[bool, typer.Option("--all", help="Every dead letter.")]
@@ -115,7 +118,8 @@ def replay(
     if letter_id is not None:
         answer = api.post(f"/dead-letters/{segment(letter_id)}/replay")
     else:
-        answer = api.post("/dead-letters/replay", flow=flow, reason=reason, all=every)
+        with showing_progress(api, "Replaying"):
+            answer = api.post("/dead-letters/replay", flow=flow, reason=reason, all=every)
     if as_json:
         print_json(answer)
     elif letter_id is not None:
@@ -145,7 +149,8 @@ def discard(
     if letter_id is not None:
         answer = api.request("DELETE", f"/dead-letters/{segment(letter_id)}")
     else:
-        answer = api.post("/dead-letters/discard", flow=flow, reason=reason, all=every)
+        with showing_progress(api, "Discarding"):
+            answer = api.post("/dead-letters/discard", flow=flow, reason=reason, all=every)
     if as_json:
         print_json(answer)
     else:

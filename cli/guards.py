@@ -5,15 +5,18 @@ from typing import Annotated, Any
 import typer
 
 from .client import Api, segment
-from .options import AsJson, can_ask, connected
+from .options import AsJson, can_ask, connected, flow_names
 from .output import Failure, Part, count, local_time, note, print_json, print_table, say, state
+from .progress import showing_progress
 
 _RUNS_LISTED = 50
 
 
 @connected
 def pause(
-    api: Api, flow: Annotated[str, typer.Argument(metavar="FLOW", help="A flow's name.")], as_json: AsJson = False
+    api: Api,
+    flow: Annotated[str, typer.Argument(metavar="FLOW", autocompletion=flow_names, help="A flow's name.")],
+    as_json: AsJson = False,
 ) -> None:
     """Pause a flow: its new runs wait, and started ones go on."""
     answer = api.post(f"/flows/{segment(flow)}/pause")
@@ -28,7 +31,9 @@ def pause(
 def resume(
     api: Api,
     context: typer.Context,
-    flow: Annotated[str | None, typer.Argument(metavar="FLOW", help="A paused flow's name.")] = None,
+    flow: Annotated[
+        str | None, typer.Argument(metavar="FLOW", autocompletion=flow_names, help="A paused flow's name.")
+    ] = None,
     every: Annotated[bool, typer.Option("--all", help="Lift the emergency stop. Paused flows stay paused.")] = False,
     retry: Annotated[bool, typer.Option("--retry", help="With --all: continue the runs that the stop ended.")] = False,
     as_json: AsJson = False,
@@ -53,7 +58,8 @@ def resume(
 
 def _lift(api: Api, retry: bool, as_json: bool) -> None:
     held = api.get("/stop")["active"]
-    answer = api.request("DELETE", "/stop?retry=true" if retry else "/stop")
+    with showing_progress(api, "Retrying"):
+        answer = api.request("DELETE", "/stop?retry=true" if retry else "/stop")
     if as_json:
         print_json(answer)
         return
@@ -116,7 +122,9 @@ def describe_stop(stop: dict[str, Any]) -> str:
 @connected
 def alerts(
     api: Api,
-    flow: Annotated[str | None, typer.Option("--flow", metavar="FLOW", help="Only this flow's alerts.")] = None,
+    flow: Annotated[
+        str | None, typer.Option("--flow", metavar="FLOW", autocompletion=flow_names, help="Only this flow's alerts.")
+    ] = None,
     kind: Annotated[
         str | None, typer.Option("--kind", metavar="KIND", help="Only this kind: flow_paused, say.")
     ] = None,
@@ -130,7 +138,7 @@ def alerts(
     elif not page["items"]:
         note("No alerts match." if flow or kind else "No alerts.")
     else:
-        headings = ["RAISED", "SEVERITY", "KIND", "FLOW", "TIMES", "MESSAGE"]
+        headings = ["ID", "RAISED", "SEVERITY", "KIND", "FLOW", "TIMES", "MESSAGE"]
         print_table(headings, map(_row, page["items"]), whole=True)
         if page["next"] is not None:
             note("Raise --limit to see older alerts.")
@@ -138,4 +146,12 @@ def alerts(
 
 def _row(alert: dict[str, Any]) -> list[Part]:
     raised, severity = local_time(alert["at"]), state(alert["severity"])
-    return [raised, severity, alert["kind"], alert["flow"] or "", str(alert["count"]), alert["message"]]
+    return [
+        str(alert["id"]),
+        raised,
+        severity,
+        alert["kind"],
+        alert["flow"] or "",
+        str(alert["count"]),
+        alert["message"],
+    ]

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from .client import Api, segment
-from .options import AsJson, connected
+from .options import AsJson, connected, flow_names
 from .output import Part, local_time, note, print_json, print_table, say, state
 
 
@@ -58,7 +58,7 @@ def describe_cluster(cluster: dict[str, Any]) -> Part:
 @connected
 def move(
     api: Api,
-    flow: Annotated[str, typer.Argument(metavar="FLOW", help="A flow that has a home.")],
+    flow: Annotated[str, typer.Argument(metavar="FLOW", autocompletion=flow_names, help="A flow that has a home.")],
     host: Annotated[str, typer.Argument(metavar="HOST", help="Its new home.")],
     as_json: AsJson = False,
 ) -> None:

@@ -18,15 +18,19 @@ from ..actors import workspace
 from ..actors.admission import Arrival, offer
 from ..actors.host import Host
 from ..actors.hub import settle
+from ..actors.secrets import find_secret
 from ..actors.transitions.deploying import Candidate, Deploy, deploy
 from ..actors.workspace import Reading, read_flows, read_settings, read_text
+from ..engine import lint
 from ..engine.document import InvalidDocument, read_document
 from ..engine.errors import Refusal
+from ..engine.flow import Flow
 from ..engine.loader import Site
 from ..engine.runs import ENDED, STATUSES
 from ..engine.settings import Settings
 from ..engine.units import format_size
 from ..engine.values import Json, dump_json
+from ..engine.wiring import Wiring
 from ..storage import counts, guards, runs
 from ..web.views import run_details, stored_run
 from .logs import start_logging
@@ -41,23 +45,49 @@ def _files(path: Path) -> list[Path]:
         raise Refusal(404, "not_found", f"{error.filename}: {error.strerror}") from None
 
 
+def _may_be_flow(file: Path) -> bool:
+    return file.name not in workspace.SETTINGS_FILES and not workspace.is_test_file(file)
+
+
 def _read(path: Path) -> tuple[Path, Reading]:
-    files = [file.absolute() for file in _files(path) if path.is_dir() or file.name not in workspace.SETTINGS_FILES]
+    files = [file.absolute() for file in _files(path) if path.is_dir() or _may_be_flow(file)]
     folder, reading = path.absolute() if path.is_dir() else workspace.workspace_of(path), Reading()
     settings = read_settings(folder, reading)
     read_flows(folder, files, Site(settings[0] if settings else Settings()), reading)
-    shown = folder if path.is_absolute() else Path(os.path.relpath(folder))
-    reading.problems = [replace(problem, file=str(shown / problem.file)) for problem in reading.problems]
+    reading.problems = [replace(problem, file=_shown(path, folder, problem.file)) for problem in reading.problems]
     return folder, reading
 
 
+def _shown(asked: Path, folder: Path, file: str) -> str:
+    return str(folder / file) if asked.is_absolute() else os.path.relpath(folder / file)
+
+
 def check(paths: list[Path]) -> dict[str, Any]:
-    readings = [_read(path)[1] for path in paths]
+    readings = [_with_warnings(path) for path in paths]
     problems = dict.fromkeys(problem for reading in readings for problem in reading.problems)
     return {
         "flows": [candidate.flow.name for reading in readings for candidate in reading.candidates],
         "problems": [asdict(problem) for problem in problems],
     }
+
+
+def _with_warnings(path: Path) -> Reading:
+    folder, reading = _read(path)
+    own = {candidate.flow.name: candidate.flow for candidate in reading.candidates}
+    around = workspace.workspace_of(path / "flow.yaml") if path.is_dir() else folder
+    sends = any(_sends(flow) for flow in own.values()) and around != path.absolute()
+    others = [candidate.flow for candidate in _read(around)[1].candidates] if sends else []
+    wiring = Wiring([*others, *own.values()])
+    settings = (read_settings(around, Reading()) or (Settings(), ""))[0]
+    for flow, _, file in reading.candidates:
+        found = lint.warnings(flow, settings.limits_of(flow.limits), wiring, lambda name: bool(find_secret(name)))
+        reading.problems += [replace(problem, file=_shown(path, folder, file or "")) for problem in found]
+    return reading
+
+
+def _sends(flow: Flow) -> bool:
+    """A flow that can reach no other is spared the walk of, say, a home folder."""
+    return any(step.kind in ("run_flow", "emit") for step in flow.all_steps())
 
 
 def flow_files(path: Path) -> list[tuple[str, Path]]:
@@ -81,7 +111,7 @@ def host_for(file: Path) -> Iterator[tuple[Host, str]]:
     folder, reading = _read(file)
     errors = [str(problem) for problem in reading.problems if problem.severity == "error"]
     if errors or not reading.candidates:
-        raise Refusal(400, "invalid_flow", "\n".join(errors) or f"{file} holds settings, not a flow")
+        raise Refusal(400, "invalid_flow", "\n".join(errors) or f"{file} holds settings or tests, not a flow")
     own = reading.candidates[0]
     candidates = [
         candidate._replace(flow=candidate.flow.model_copy(update={"record": "full"}))
@@ -100,8 +130,8 @@ def host_for(file: Path) -> Iterator[tuple[Host, str]]:
 
 
 def _neighbours(folder: Path, own: Candidate) -> list[Candidate]:
-    """The workspace's other valid flows. A flow that can reach none is spared the walk of, say, a home folder."""
-    if not any(step.kind in ("run_flow", "emit") for step in own.flow.all_steps()):
+    """The workspace's other valid flows."""
+    if not _sends(own.flow):
         return []
     reading = _read(folder)[1]
     for file in dict.fromkeys(problem.file for problem in reading.problems if problem.severity == "error"):

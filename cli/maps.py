@@ -9,6 +9,7 @@ import typer
 from .client import Api, segment
 from .options import AsJson, can_ask, connected, is_bare, read_json
 from .output import count, note, print_json, print_table, say
+from .progress import showing_progress
 
 Map = Annotated[str, typer.Argument(metavar="MAP", help="A mapping table's name.")]
 Key = Annotated[str, typer.Argument(metavar="KEY", help="An entry's key.")]
@@ -71,7 +72,8 @@ def set_entry(
 ) -> None:
     """Save an entry, and report the runs that it blocked."""
     path, body = _path(name, key), json.dumps({"value": value if text else _read_value(value)}).encode()
-    answer = api.request("PUT", f"{path}?retry=true" if retry else path, body)
+    with showing_progress(api, "Retrying"):
+        answer = api.request("PUT", f"{path}?retry=true" if retry else path, body)
     if as_json:
         print_json(answer)
         return
@@ -87,7 +89,8 @@ def set_entry(
         if not (can_ask() and typer.confirm("Retry now?", err=True)):
             note("To retry, repeat this command with --retry.")
             return
-        answer = api.request("PUT", f"{path}?retry=true", body)
+        with showing_progress(api, "Retrying"):
+            answer = api.request("PUT", f"{path}?retry=true", body)
     say(f"Retrying {count(answer['retried'], 'run')}.")
 
 

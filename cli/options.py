@@ -9,8 +9,10 @@ from typing import Annotated, Any
 
 import typer
 
+from ..engine.errors import Refusal
 from .client import Api
 from .discovery import find_daemon
+from .output import Failure
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 Full = Annotated[bool, typer.Option("--full", help="Print long values whole.")]
@@ -72,3 +74,12 @@ def read_json(given: str, option: str = "--input") -> Any:
 def can_ask() -> bool:
     """Whether a person is there to answer a question."""
     return all(stream is not None and stream.isatty() for stream in (sys.stdin, sys.stderr))
+
+
+def flow_names(incomplete: str) -> list[str]:
+    """For the shell's completion, which has no way to show an error."""
+    try:
+        flows = Api(lambda: find_daemon(None, None, None)).collect("/flows")["items"]
+    except (Failure, Refusal, typer.BadParameter):
+        return []
+    return [flow["name"] for flow in flows if flow["name"].startswith(incomplete)]

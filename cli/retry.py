@@ -5,8 +5,9 @@ from typing import Annotated, Literal
 import typer
 
 from .client import Api, segment
-from .options import AsJson, Yes, can_ask, connected
+from .options import AsJson, Yes, can_ask, connected, flow_names
 from .output import count, print_json, say
+from .progress import showing_progress
 from .run_view import Step, step_name
 
 
@@ -18,7 +19,9 @@ def retry(
     from_step: Annotated[
         str | None, typer.Option("--from", metavar="STEP", help="Execute this step, and all after it, again.")
     ] = None,
-    flow: Annotated[str | None, typer.Option("--flow", metavar="FLOW", help="Retry this flow's runs.")] = None,
+    flow: Annotated[
+        str | None, typer.Option("--flow", metavar="FLOW", autocompletion=flow_names, help="Retry this flow's runs.")
+    ] = None,
     every: Annotated[bool, typer.Option("--all", help="Retry the runs of every flow.")] = False,
     status: Annotated[
         Literal["failed", "cancelled"] | None, typer.Option(help="With --flow or --all. [default: failed]")
@@ -41,7 +44,8 @@ def retry(
         return
     if from_step:
         context.fail("--from goes with one RUN.")
-    answer = api.post("/runs/retry", flow=flow, status=status or "failed", code=code)
+    with showing_progress(api, "Retrying"):
+        answer = api.post("/runs/retry", flow=flow, status=status or "failed", code=code)
     if as_json:
         print_json(answer)
     else:

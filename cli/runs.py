@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from .client import Api, segment
-from .options import AsJson, Full, Input, RunId, connected, read_json
+from .options import AsJson, Full, Input, RunId, connected, flow_names, read_json
 from .output import Part, local_time, note, print_json, print_table, say, state
 from .run_view import Run, elapsed, print_run
 
@@ -17,7 +17,7 @@ ENDED = ("completed", "failed", "cancelled", "dropped")
 @connected
 def trigger(
     api: Api,
-    flow: Annotated[str, typer.Argument(metavar="FLOW", help="A flow's name.")],
+    flow: Annotated[str, typer.Argument(metavar="FLOW", autocompletion=flow_names, help="A flow's name.")],
     given: Input = "{}",
     wait: Annotated[bool, typer.Option("--wait", help="Show the run when it ends; exit 0 if it completed.")] = False,
     full: Full = False,
@@ -55,7 +55,9 @@ def follow(api: Api, run_id: str) -> Run:
 @connected
 def runs(
     api: Api,
-    flow: Annotated[str | None, typer.Option("--flow", metavar="FLOW", help="Only this flow's runs.")] = None,
+    flow: Annotated[
+        str | None, typer.Option("--flow", metavar="FLOW", autocompletion=flow_names, help="Only this flow's runs.")
+    ] = None,
     status: Annotated[Status | None, typer.Option(help="Only runs with this status.")] = None,
     limit: Annotated[int, typer.Option(metavar="N", min=1, help="The most runs to list.")] = 20,
     as_json: AsJson = False,

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from ..actors.collector import settle_collector
@@ -22,7 +23,7 @@ _SWITCH_INTERVAL_S = 0.0005
 
 
 def serve(
-    folder: Path, data: Path, listen: str, workers: int | None, stopped: bool = False, json_log: bool = False
+    folder: Path, data: Path, listen: str, workers: int | None, stopped: bool, json_log: bool, watch: bool
 ) -> int:
     # First, and so for every thread: a signal that comes during the start waits until it can be obeyed.
     signal.pthread_sigmask(signal.SIG_BLOCK, HOST_SIGNALS)
@@ -30,12 +31,13 @@ def serve(
         raise Refusal(400, "no_workspace", f"{folder} is not a folder")
     start_logging(as_json=json_log)
     sys.setswitchinterval(_SWITCH_INTERVAL_S)
-    return _serve(folder, data, listen, workers or max(1, min((os.cpu_count() or 2) - 1, 4)), stopped)
+    return _serve(folder, data, listen, workers or max(1, min((os.cpu_count() or 2) - 1, 4)), stopped, watch)
 
 
-def _serve(folder: Path, data: Path, listen: str, workers: int, stopped: bool) -> int:
+def _serve(folder: Path, data: Path, listen: str, workers: int, stopped: bool, watch: bool) -> int:
     import uvloop
 
+    from ..actors import folder_watch
     from ..actors.data_folder import DataFolder
     from ..actors.host import Host
     from ..storage.tokens import digest
@@ -54,9 +56,9 @@ def _serve(folder: Path, data: Path, listen: str, workers: int, stopped: bool) -
                 drains.append(host.drain())
                 server.should_exit = True
 
-        def deploy_again() -> None:
+        def deploy_again(how: str = "SIGHUP") -> None:
             try:
-                host.deployer.deploy_folder(how="SIGHUP")
+                host.deployer.deploy_folder(how=how)
             except Refusal as refusal:
                 log.error("%s", refusal)
 
@@ -67,6 +69,7 @@ def _serve(folder: Path, data: Path, listen: str, workers: int, stopped: bool) -
             build_app(host, Tokens(host.hub, [home.token, os.environ.get("FUSEWAY_TOKEN", "").strip()]), sessions)
         )
         try:
+            as_deployed = folder_watch.snapshot(folder) if watch else None
             host.start(host.deployer.deploy_folder, stopped=stopped or signal.SIGUSR1 in signal.sigpending())
             _obey_signals(
                 {
@@ -77,6 +80,9 @@ def _serve(folder: Path, data: Path, listen: str, workers: int, stopped: bool) -
                     signal.SIGHUP: lambda: threading.Thread(target=deploy_again, name="deploy", daemon=True).start(),
                 }
             )
+            if watch:
+                watching = (folder, as_deployed, partial(deploy_again, "--watch"))
+                threading.Thread(target=folder_watch.watch, args=watching, name="watch", daemon=True).start()
             log.info("serving %d flows from %s at %s", len(host.hub.catalog.flows), folder, listener.url)
             console = (host.hub.catalog.settings.public_url or listener.url).rstrip("/")
             log.info("open the console, once, at %s/login?code=%s", console, sessions.new_link_code(digest(home.token)))

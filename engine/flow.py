@@ -34,7 +34,8 @@ class Flow(Model):
     # The loader fills these in.
     name_line: int = Field(1, exclude=True)
     by_place: dict[str, Step] = Field({}, exclude=True)
-    secrets: frozenset[str] = Field(frozenset(), exclude=True)
+    secrets: dict[str, int] = Field({}, exclude=True)
+    """With the line on which each is first read."""
     runs_python: bool = Field(False, exclude=True)
     needs_home: bool = Field(False, exclude=True)
     """In a cluster, all its runs must be on one host."""

@@ -150,7 +150,7 @@ class _Linker:
     def _check_template(self, template: Template, path: Path, names: frozenset[str]) -> None:
         for root, *rest in sorted(template.reads):
             if root == "secrets" and root in names:
-                self._flow.secrets |= set(rest)
+                self._flow.secrets.setdefault(rest[0], self._document.line(self._mention(rest[0], path)))
             elif root == "secrets":
                 self.refuse(path, "secrets are allowed only in http, python and a trigger's auth")
             elif root not in names:

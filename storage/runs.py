@@ -67,8 +67,13 @@ def hold_key(tx: Tx, run: Run) -> None:
         tx.put(Table.KEYS, key(run.flow, run.key), run.id.encode())
 
 
+def holder_of_key(tx: Tx, run: Run) -> str | None:
+    holder = tx.get(Table.KEYS, key(run.flow, run.key)) if run.key else None
+    return holder.decode() if holder else None
+
+
 def release_key(tx: Tx, run: Run) -> None:
-    if run.key and tx.get(Table.KEYS, key(run.flow, run.key)) == run.id.encode():
+    if run.key and holder_of_key(tx, run) == run.id:
         tx.delete(Table.KEYS, key(run.flow, run.key))
 
 

@@ -21,6 +21,8 @@ _ROUTES: dict[May | Open, str] = {
         GET /api/runs, GET /api/runs/{run}, GET /api/dead-letters, GET /api/dead-letters/{letter},
         GET /api/alerts, GET /api/alert-rule, GET /api/inbox, GET /api/report, GET /api/audit,
         GET /api/devices, GET /api/maps, GET /api/hosts,
+        GET /api/flows/{name}/why, GET /api/runs/{run}/why, GET /api/dead-letters/{letter}/why,
+        GET /api/alerts/{alert}/why,
         GET /, GET /flows, GET /flows/{name}, GET /runs, GET /runs/{run}, GET /dead-letters,
         GET /alerts, GET /usage, GET /inbox, GET /devices, GET /maps, GET /audit, GET /hosts, POST /logout
     """,

@@ -11,6 +11,7 @@ from ...engine.values import Json
 from ...storage import logs, tallies
 from ..actor import log
 from ..commit import Commit
+from ..explaining import Explainer
 from . import telling
 
 T = TypeVar("T")
@@ -51,6 +52,8 @@ def alert(
     """A lasting condition is one alert with a count. `subject` tells two conditions of one kind and flow apart."""
     entry = {"at": commit.now, "kind": kind, "severity": SEVERITIES[kind], "flow": flow, "message": message}
     if raised := logs.ALERTS.append_or_count(commit.tx, f"{kind} {flow} {subject}", entry, quiet_s, times):
+        raised |= Explainer(commit.hub, commit.tx).evidence_for_alert(kind, flow)
+        logs.ALERTS.update(commit.tx, raised)
         commit.count("alerts", kind)
         commit.count(*tallies.day(commit.now), "alerts", kind)
         commit.after(partial(log.warning, extra={"flow": flow}), "alert %s: %s", kind, message)

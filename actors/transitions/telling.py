@@ -8,6 +8,7 @@ from ...engine.members import Member
 from ...storage import deliveries, logs, shared
 from ...storage.layout import Table
 from ...storage.store import Tx
+from .. import explaining
 from ..commit import Commit
 
 MOST_DELIVERIES = 100_000
@@ -50,6 +51,7 @@ def of_alert(commit: Commit, alert: logs.Entry) -> None:
     for member in audience:
         to_inbox(commit, member, "alert", flow, message, url)
     subject = f"Fuseway {alert['severity']}: {kind}" + (f" in {flow}" if flow else "")
-    by_email(commit, audience, "alert", subject, f"{message}\n\n{url}")
+    text = "\n\n".join(filter(None, (message, explaining.of_alert(alert).details(), url)))
+    by_email(commit, audience, "alert", subject, text)
     if settings.chat and (kind == "root_not_paused" or rule.covers(kind, flow)):
-        _send(commit, "chat", "alert", [], subject, f"{message}\n{url}")
+        _send(commit, "chat", "alert", [], subject, text)

@@ -103,7 +103,7 @@ class InsideStep(Step):
         raise NotImplementedError
 
 
-def _read_step(written: Json) -> Step:
+def read_step(written: Json) -> Step:
     if written in ("break", "continue", "return"):
         written = {written: None}
     if not isinstance(written, dict) or not written:
@@ -122,7 +122,7 @@ def _read_step(written: Json) -> Step:
     return KINDS[kinds[0]].model_validate(written)
 
 
-Steps = list[Annotated[Step, reads_with(_read_step)]]
+Steps = list[Annotated[Step, reads_with(read_step)]]
 
 
 def render_as(parse: Callable[[Json], T], template: Template, visit: Visit) -> T:

@@ -111,3 +111,33 @@ def test_a_deploy_reloads_code_and_settings_and_broken_settings_leave_the_last_g
     [problem] = daemon.post("/api/deploy")["problems"]
     assert problem["file"] == "fuseway.yaml" and "message_size" in problem["message"]
     daemon.post("/api/flows/flow/runs", "x" * 2000, 413)
+
+
+def test_a_workspace_is_read_as_people_save_it(daemon, partner):
+    clean = f"on: {{webhook: {{}}}}\nsteps:\n  - http: {{url: {partner.url}/x, method: post, timeout: 10 min}}\n"
+    (daemon.folder / "Käufe").mkdir()
+    (daemon.folder / "Käufe/cafe\u0301.YML").write_bytes(clean.replace("\n", "\r\n").encode("utf-8-sig"))
+    for ignored in ("a.yaml~", "a.yaml.bak", "#a.yaml#", ".#a.yaml", ".git/a.yaml", ".venv/a.yaml", "env/a.yaml"):
+        daemon.write(ignored, "not: [a flow")
+    daemon.write("env/pyvenv.cfg", "")
+    daemon.data = daemon.folder / "data"
+    daemon.env["FUSEWAY_DATA"] = str(daemon.data)
+    daemon.start()
+    daemon.write("data/a.yaml", "not: [a flow")
+    assert daemon.post("/api/deploy") == {"deployed": [], "unchanged": ["café"], "removed": [], "problems": []}
+    daemon.wait(daemon.hook("café"), "completed")
+    assert partner.to("/x")[0].method == "POST"
+
+    daemon.write("other", "steps: []\nname: café")
+    [problem] = daemon.post("/api/deploy")["problems"]
+    assert (problem["file"], problem["line"]) == ("other.yaml", 2) and "another 'name'" in problem["message"]
+
+
+def test_watch_deploys_what_is_saved(daemon):
+    daemon.write("sums.py", "def answer():\n    return 1")
+    daemon.start("--watch", one="steps: [{id: it, python: 'sums:answer'}, return: '{{ steps.it }}']")
+    assert daemon.wait(daemon.trigger("one"))["output"] == 1
+    daemon.write("sums.py", "def answer():\n    return 2")
+    until(lambda: daemon.wait(daemon.trigger("one"))["output"] == 2, "the new code")
+    (daemon.folder / "one.yaml").rename(daemon.folder / "two.yaml")
+    until(lambda: [flow["name"] for flow in daemon.items("/api/flows")] == ["two"], "the renamed flow")

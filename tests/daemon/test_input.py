@@ -2,13 +2,14 @@
 
 import gzip
 import json
+from itertools import product
 
 OPEN = "{on: {webhook: {}}, steps: [{return: '{{ input }}'}]}"
 JSON = {"Content-Type": "application/json"}
 
 
 def test_a_bad_body_is_refused_with_its_cause_and_good_ones_still_run(daemon):
-    daemon.start(echo=OPEN, by_hand="steps: [{return: 1}]")
+    daemon.start(echo=OPEN, by_hand="steps: [wait: {signal: go}]")
     before = daemon.hook("echo", {"n": 10**30})
     big = json.dumps("x" * 256 * 1024).encode()
     for door in ("/hooks/echo", "/api/flows/echo/runs"):
@@ -20,18 +21,31 @@ def test_a_bad_body_is_refused_with_its_cause_and_good_ones_still_run(daemon):
             (b"[" * 50_000 + b"]" * 50_000, {}, 400, "bad_json", "100"),
             (b'{"a": 1,\n "b": }', {}, 400, "bad_json", "line 2"),
             (b"{}", {"Content-Encoding": "gzip"}, 400, "bad_body", "gzip"),
+            (gzip.compress(b'{"a": 1}')[:-6], {"Content-Encoding": "gzip"}, 400, "bad_body", "gzip"),
+            (b"{}", {"Content-Encoding": "snappy"}, 415, "unsupported_encoding", "snappy"),
+            (b'{"a": NaN}', {}, 400, "bad_json", "NaN"),
         ]:
             error = daemon.api("POST", door, status, content=body, headers=JSON | headers)["error"]
             assert error["code"] == code and cause in error["message"], error
     for flow in ("absent", "by_hand"):
         assert flow in daemon.post(f"/hooks/{flow}", {}, 404)["error"]["message"]
     assert daemon.api("GET", "/hooks/echo", 405)["error"]["code"] == "method_not_allowed"
+    waiting = daemon.wait(daemon.trigger("by_hand"), "waiting")["id"]
+    for method, path in product(("GET", "HEAD"), ("/hooks/echo", f"/api/runs/{waiting}/signals/go")):
+        assert daemon.client.request(method, path).status_code == 405
 
     form = {"Content-Type": "application/x-www-form-urlencoded"}
     deepest = "[" * 100 + "]" * 100
+    part = '--B\r\nContent-Disposition: form-data; name="{}"\r\n\r\n{}\r\n'
+    multipart = "".join(part.format(*field) for field in (("a", 1), ("a", 2), ("b", "x y"))) + "--B--\r\n"
     good = [
         ('{"as": "curl sends it"}', form, {"as": "curl sends it"}),
-        ("a=1&a=2&b=%C3%A9", form, {"a": ["1", "2"], "b": "é"}),
+        ("a=1&a=2&b=x+y&c=%C3%A9", form, {"a": ["1", "2"], "b": "x y", "c": "é"}),
+        (multipart, {"Content-Type": "multipart/form-data; boundary=B"}, {"a": ["1", "2"], "b": "x y"}),
+        ('\ufeff{"a": 1}', JSON, {"a": 1}),
+        (iter([b'{"a"', b": 1}"]), JSON, {"a": 1}),
+        ('{"a": 1}', {"Content-Type": "application/vnd.x+json"}, {"a": 1}),
+        ("", JSON, None),
         (gzip.compress(b"[1]"), JSON | {"Content-Encoding": "gzip"}, [1]),
         ('"{{ 1 + 1 }}"', JSON, "{{ 1 + 1 }}"),
         (deepest, JSON, json.loads(deepest)),
@@ -40,7 +54,8 @@ def test_a_bad_body_is_refused_with_its_cause_and_good_ones_still_run(daemon):
     for body, headers, value in good:
         assert daemon.wait(daemon.hook("echo", content=body, headers=headers), "completed")["output"] == value
     assert daemon.wait(before, "completed")["output"] == {"n": 10**30}
-    assert len(daemon.items("/api/runs")) == len(good) + 1
+    assert len(daemon.items("/api/runs")) == len(good) + 2
+    assert daemon.run(waiting)["status"] == "waiting"
     assert "Traceback" not in daemon.log
 
 

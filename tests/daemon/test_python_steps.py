@@ -138,3 +138,21 @@ def test_a_deploy_reloads_code_without_a_new_version_and_lets_a_running_function
     daemon.write("words.py", "WORD = 'six'")
     daemon.signal(signal.SIGHUP)
     until(lambda: said() == ("six", 1, 1), "the code to be reloaded")
+
+
+def test_a_function_fails_with_its_own_code_and_is_retried_only_if_it_asks(daemon):
+    code = """
+        from fuseway import step
+        def refuse(code, retry):
+            raise step.Error(code, f"attempt {step.context().attempt}", fields={"card": "has expired"}, retry=retry)
+    """
+    daemon.write("bank.py", code)
+    daemon.start(pay="steps: [python: {call: 'bank:refuse', args: '{{ input }}', retry: {attempts: 2, delay: 1ms}}]")
+    given = [("declined", False), ("busy", True), ("child_failed", False)]
+    errors = [daemon.wait(daemon.trigger("pay", {"code": code, "retry": retry}))["error"] for code, retry in given]
+    assert [(error["code"], error["message"][:9]) for error in errors] == [
+        ("declined", "attempt 1"),
+        ("busy", "attempt 2"),
+        ("action_failed", "attempt 1"),
+    ]
+    assert errors[0]["fields"] == [{"field": "card", "why": "has expired"}]

@@ -140,8 +140,7 @@ class Daemon:
 
     def cli(self, *arguments, expect=0, **options):
         command = [sys.executable, "-m", "fuseway", *map(str, arguments)]
-        done = subprocess.run(
-            command, env=self.env, cwd=self.root, capture_output=True, text=True, timeout=PATIENCE_S, **options
-        )
-        assert done.returncode == expect and "Traceback" not in done.stderr, done
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
+        done = subprocess.run(command, env=self.env, cwd=self.root, text=True, timeout=PATIENCE_S, **options)
+        assert done.returncode == expect and "Traceback" not in (done.stderr or ""), done
         return done

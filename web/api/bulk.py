@@ -1,5 +1,6 @@
 """Changes that a person asks for: each with its entry in the audit log, and many in pages."""
 
+import asyncio
 import time
 from collections.abc import Callable, Iterator
 from itertools import islice, takewhile
@@ -36,18 +37,36 @@ async def change_all(
 ) -> tuple[int, int]:
     """Mends each id that `find` gives after a cursor, oldest first. Gives how many were done and refused."""
     newest = hub.run_ids.new(time.time())  # what comes later was not asked for
-    done = refused = 0
-    after = None
-    while True:
+
+    def wanted(tx: Tx, after: str | None) -> Iterator[str]:
+        return takewhile(lambda found: found < newest, find(tx, after))
+
+    def count() -> int:
         with hub.store.reading() as tx:
-            page = list(islice(takewhile(lambda found: found < newest, find(tx, after)), _PAGE))
-        if not page:
-            return done, refused
-        if after is None:
-            more_done, more_refused = await change(hub, who, action, target, mending.each, mend, page, *arguments)
-        else:
-            more_done, more_refused = await committed(hub, mending.each, mend, page, *arguments)
-        done, refused, after = done + more_done, refused + more_refused, page[-1]
+            return sum(1 for _ in wanted(tx, None))
+
+    progress: dict[str, Json] = {
+        "action": action,
+        "by": who.member.id,
+        "done": 0,
+        "total": await asyncio.to_thread(count),
+    }
+    done, refused, after = 0, 0, None
+    hub.bulk[newest] = progress
+    try:
+        while True:
+            with hub.store.reading() as tx:
+                page = list(islice(wanted(tx, after), _PAGE))
+            if not page:
+                return done, refused
+            if after is None:
+                tally = await change(hub, who, action, target, mending.each, mend, page, *arguments)
+            else:
+                tally = await committed(hub, mending.each, mend, page, *arguments)
+            done, refused, after = done + tally[0], refused + tally[1], page[-1]
+            progress["done"] += len(page)
+    finally:
+        del hub.bulk[newest]
 
 
 def describe_filter(**wanted: str | None) -> str:

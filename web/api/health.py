@@ -74,6 +74,7 @@ async def status(host: TheHost, caller: Caller) -> Reply:
             "runs": runs,
             "dead_letters": dead_letters,
             "workers": workers,
+            "bulk": list(hub.bulk.values()),
             "store_bytes": store_bytes,
             "problems": [asdict(problem) | quiet for problem in host.deployer.problems],
         }

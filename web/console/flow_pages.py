@@ -11,6 +11,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.responses import RedirectResponse, Response
 
 from ...actors.catalog import Deployed
+from ...actors.explaining import Explainer
 from ...actors.transitions.mending import known_letter
 from ...actors.transitions.records import month_of
 from ...engine.alerts import LETTER_REASONS
@@ -74,6 +75,7 @@ def flow_page(
         content = {
             "flow": sight.flow(flow_view(hub, tx, deployed) | {"source": deployed.source}),
             "bars": _bars(last_hours(tx, time.time()), name),
+            "why": Explainer(hub, tx, sight.of_data).flow(name),
             "rows": _tab_content(tx, sight, deployed, tab, version),
         }
     return render(

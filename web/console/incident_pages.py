@@ -6,6 +6,7 @@ from itertools import islice, product
 from fastapi import APIRouter, Request
 from starlette.responses import Response
 
+from ...actors.explaining import Explainer
 from ...actors.transitions import mending, telling
 from ...actors.transitions.records import month_of
 from ...engine.alerts import LETTER_REASONS, SEVERITIES
@@ -19,15 +20,6 @@ from .rendering import render
 
 router = APIRouter()
 _LETTERS_A_PAGE = 50
-_MEANINGS = {
-    "repeatedly_failed": "It was delivered three times without finishing.",
-    "retries_exhausted": "A call used all its attempts, and nothing caught the failure.",
-    "expired": "It waited longer than the flow's max_age.",
-    "redeployed": "Its version was replaced before it finished.",
-    "backlog": "Too many messages were waiting.",
-    "unreadable": "The stored input is damaged, so it cannot be replayed.",
-    "rejected": "The host could not take it.",
-}
 
 
 @router.get("/dead-letters")
@@ -56,8 +48,9 @@ def letters_page(
 @router.get("/dead-letters/{letter}")
 def letter_page(request: Request, host: TheHost, letter: str, sight: Sees) -> Response:
     with host.hub.store.reading() as tx:
-        view = sight.run(letter_details(tx, mending.known_letter(tx, letter)))
-    return render(request, "letter.html", letter=view, meaning=_MEANINGS[view["reason"]])
+        found = mending.known_letter(tx, letter)
+        view, why = sight.run(letter_details(tx, found)), Explainer(host.hub, tx, sight.of_data).letter(found)
+    return render(request, "letter.html", letter=view, why=why)
 
 
 @router.get("/alerts")

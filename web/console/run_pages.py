@@ -6,6 +6,7 @@ from itertools import islice, takewhile
 from fastapi import APIRouter, Request
 from starlette.responses import Response
 
+from ...actors.explaining import Explainer
 from ...actors.run_ids import first_id_at
 from ...engine.errors import Refusal
 from ...engine.flow import Flow
@@ -61,6 +62,7 @@ def run_page(
         stored = stored_run(tx, run)
         view = sight.run(run_details(tx, catalog, stored))
         flow = catalog.version(tx, stored.flow, stored.version) if stored.version else catalog.known[stored.flow].flow
+        why = Explainer(host.hub, tx, sight.of_data).run(stored)
         kept = (runs.get(tx, child) for child in islice(runs.children(tx, run), _MOST_CHILDREN + 1))
         children = [sight.run(run_view(child)) for child in kept if child]
         sent_away = [child for child in islice(away.children(tx, run), _MOST_CHILDREN) if not runs.get(tx, child.id)]
@@ -73,6 +75,7 @@ def run_page(
         request,
         "run.html",
         run=view,
+        why=why,
         took=stored.ended_at - stored.started_at if stored.ended_at and stored.started_at else None,
         boxes=draw(flow.steps, visits) if flow and sight.of_definition(stored.flow) else None,
         chosen=chosen,

@@ -1,0 +1,231 @@
+"""Explains a flow, run, dead letter or alert from the records: what happened, the evidence, and what mends it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import islice
+from shlex import quote
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..engine import remedies
+from ..engine.errors import Error, veiled
+from ..engine.journal import unpack_records
+from ..engine.remedies import Remedy
+from ..engine.runs import STATUSES, Run
+from ..engine.steps.wait import Wait
+from ..engine.timeline import timeline
+from ..engine.units import format_time
+from ..engine.values import unpack
+from ..engine.wiring import Wiring, describe_cycle, route_of
+from ..storage import counts, guards, inputs, journals, letters, runs
+from ..storage.checksums import Damaged
+from ..storage.letters import Letter
+from ..storage.logs import Entry
+from ..storage.store import Tx
+
+if TYPE_CHECKING:
+    from .hub import Hub
+
+_SAMPLE = 100
+_MOST_MESSAGE = 300
+_MOST_GENERATIONS = 100
+
+
+class Explanation(NamedTuple):
+    summary: str
+    facts: list[str]
+    remedies: list[Remedy]
+
+    def details(self) -> str:
+        """All but the summary, as plain text."""
+        advice = [f"{what}:\n    {command}" if command else f"{what}." for what, command in self.remedies]
+        return "\n\n".join("\n".join(lines) for lines in (self.facts, advice) if lines)
+
+
+def of_alert(alert: Entry) -> Explanation:
+    """Its evidence was gathered when it was raised, so it reads the same everywhere and later."""
+    again = [f"It has happened {alert['count']} times, last at {format_time(alert['last_at'])}."] * (alert["count"] > 1)
+    return Explanation(alert["message"], alert["facts"] + again, list(map(tuple, alert["remedies"])))
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+class Explainer:
+    """`sees_data` says of a flow whether the reader may see its errors' text and its insides."""
+
+    def __init__(self, hub: Hub, tx: Tx, sees_data: Callable[[str], bool] = lambda _flow: False) -> None:
+        self._hub, self._tx, self._sees_data = hub, tx, sees_data
+
+    def evidence_for_alert(self, kind: str, flow: str | None) -> Entry:
+        facts: list[str] = []
+        mending = remedies.of_alert(kind, flow)
+        if flow and kind == "flow_paused":
+            _, facts, mending = self.flow(flow)
+        elif flow and kind in ("many_errors", "circuit_open", "root_not_paused"):
+            facts = self._commonest_error(flow)[0] + (self._loop(flow) if kind == "root_not_paused" else [])
+        elif flow and kind in ("messages_dropped", "effect_throttled"):
+            facts = self._cycle(flow)
+        return {"facts": facts, "remedies": mending}
+
+    def flow(self, name: str) -> Explanation:
+        tx, stop = self._tx, self._hub.stop
+        if pause := guards.get_pause(tx, name):
+            since = format_time(pause.since)
+            summary = (
+                f"was paused by {pause.by} at {since}" if pause.by else f"paused itself at {since}: {pause.message}"
+            )
+            facts = self._loop(name) if pause.reason == "runs_per_minute" else self._commonest_error(name)[0]
+            mending = remedies.of_pause(name, pause.reason)
+        else:
+            recent = Counter(run.status for run in self._latest(name, STATUSES))
+            tally = ", ".join(f"{number} {status}" for status, number in recent.most_common())
+            summary = f"is active; of its last {_counted(recent.total(), 'run')}: {tally}" if recent else "has no runs"
+            facts, error = self._commonest_error(name) if recent["failed"] else ([], None)
+            mending = remedies.of_error(error, name) if error else []
+        if stop:
+            facts.insert(0, f"The emergency stop holds since {format_time(stop.since)}, by {stop.by} ({stop.how}).")
+            mending.insert(0, remedies.LIFT_STOP)
+        if waiting := counts.get(tx, "runs", name, "queued"):
+            facts.append(f"Waiting to start: {_counted(waiting, 'message')}.")
+        if held := {reason: number for (reason,), number in counts.under(tx, "letters", name).items() if number}:
+            facts.append(f"Dead letters: {', '.join(f'{number} {reason}' for reason, number in held.items())}.")
+            mending.append(remedies.of_letters(name))
+        return Explanation(f"{name} {summary}", facts, mending)
+
+    def run(self, run: Run) -> Explanation:
+        about = f"This run of {run.flow}"
+        if run.status == "queued":
+            return self._queued(run, about)
+        if run.status == "waiting":
+            return self._waiting(run, about)
+        if run.status == "paused":
+            return Explanation(f"{about} is paused, because no credit is left", [], [remedies.ADD_CREDIT])
+        if run.error is None:
+            lost = [
+                f"Its worker or host was lost {_counted(run.attempts_lost, 'time')}, and it went on from its journal."
+            ]
+            return Explanation(
+                f"{about} {'is' if not run.ended else 'has'} {run.status}", lost * (run.attempts_lost > 0), []
+            )
+        verb = "failed with" if run.status == "failed" else f"was {run.status} with"
+        summary, facts, culprit = f"{about} {verb} {self._describe(run.flow, run.error)}", [], run
+        for child in islice(self._failed_children(run), _MOST_GENERATIONS):
+            facts.append(
+                f"Its child {child.id} of {child.flow} ended with {self._describe(child.flow, child.error or {})}"
+            )
+            culprit = child
+        error = self._shown(culprit.flow, culprit.error or {})
+        facts += [f"{field['field']}: {field['why']}" for field in error.get("fields", [])[:5]]
+        facts += [f"The call was tried {error['attempts']} times."] if "attempts" in error else []
+        facts += [f"It came by {' → '.join([*run.chain, run.flow])}."] if run.chain else []
+        failed = [other for other in self._latest(culprit.flow, ["failed"]) if other.error]
+        if (alike := sum(_kind_of(other.error or {}) == _kind_of(error) for other in failed)) > 1:
+            facts.append(f"{alike} of the last {len(failed)} failures of {culprit.flow} are alike.")
+        if letter := letters.get(self._tx, run.letter):
+            facts.append(f"It is kept as a dead letter ({letter.reason}). {remedies.LETTER_MEANINGS[letter.reason]}")
+            return Explanation(summary, facts, remedies.of_letter(letter.id, letter.reason))
+        return Explanation(
+            summary, facts, [] if run.status == "dropped" else remedies.of_error(error, run.flow, run.id)
+        )
+
+    def letter(self, letter: Letter) -> Explanation:
+        run = runs.get(self._tx, letter.run)
+        assert run
+        summary, facts, mending = self.run(run)
+        if (alike := counts.get(self._tx, "letters", letter.flow, letter.reason)) > 1:
+            command = f"fuseway dead-letters replay --flow {quote(letter.flow)} --reason {letter.reason}"
+            mending.insert(1, (f"Or replay all {alike} with this reason", command))
+        return Explanation(summary, facts, mending)
+
+    def _queued(self, run: Run, about: str) -> Explanation:
+        if self._hub.stop or guards.get_pause(self._tx, run.flow):
+            summary, facts, mending = self.flow(run.flow)
+            return Explanation(f"{about} is held", [f"{summary}.", *facts], mending)
+        deployed, running = self._hub.catalog.known[run.flow], counts.get(self._tx, "runs", run.flow, "running")
+        if (holder := runs.holder_of_key(self._tx, run)) not in (None, run.id):
+            why = f"the run {holder} has the same key and has not ended"
+        elif running >= deployed.limits.concurrent_runs and not deployed.flow.root:
+            why = f"{running} are running, which is all that concurrent_runs allows"
+        else:
+            why = "its flow's 'rate' paces the starts" if deployed.flow.rate else "others are ahead of it"
+        return Explanation(f"{about} waits to start, because {why}", [], [])
+
+    def _waiting(self, run: Run, about: str) -> Explanation:
+        facts, mending = [], list[Remedy]()
+        flow, records = self._hub.catalog.version(self._tx, run.flow, run.version), []
+        with suppress(Damaged):
+            records = unpack_records(journals.get(self._tx, run))
+        for visit in timeline(flow, records, run.status) if flow and self._sees_data(run.flow) else ():
+            step = flow.by_place.get(visit["place"]) if flow and visit["status"] == "waiting" else None
+            if isinstance(step, Wait) and step.wait.signal:
+                name = str(step.wait.signal.source) if step.wait.signal.constant else "NAME"
+                facts.append(f"The step {step.label} waits for the signal {name}.")
+                mending.append(("Send the signal", f"fuseway signal {run.id} {quote(name)}"))
+            elif step and visit["error"]:
+                facts.append(f"A call will be tried again after {self._describe(run.flow, visit['error'])}")
+        if left := sum(run.children_left.values()):
+            facts.append(f"It waits for {_counted(left, 'child run')}.")
+        facts += ["The engine failed on it, and will try again; the host's log has the cause."] * run.backing_off
+        until = f" until {format_time(run.wake_at)}" if run.wake_at else ""
+        return Explanation(f"{about} is waiting{until}", list(dict.fromkeys(facts)), list(dict.fromkeys(mending)))
+
+    def _latest(self, flow: str, statuses: tuple[str, ...] | list[str]) -> Iterator[Run]:
+        for found in islice(runs.ids(self._tx, [flow], statuses, backwards=True), _SAMPLE):
+            with suppress(Damaged):
+                yield from filter(None, [runs.get(self._tx, found)])
+
+    def _failed_children(self, run: Run) -> Iterator[Run]:
+        while run.error and run.error["code"] == "child_failed" and self._sees_data(run.flow):
+            if not ((child := runs.get(self._tx, run.error["details"]["run"])) and child.error):
+                return
+            yield (run := child)
+
+    def _shown(self, flow: str, error: Error) -> Error:
+        return error if self._sees_data(flow) else veiled(error)
+
+    def _describe(self, flow: str, error: Error) -> str:
+        code, step, status = _kind_of(error)
+        where = f"{code}{f' {status}' if status else ''}{f' at the step {step}' if step else ''}"
+        told = self._shown(flow, error)["message"] == error["message"]
+        return f"{where}: {error['message'][:_MOST_MESSAGE]}" if told else f"{where}."
+
+    def _commonest_error(self, flow: str) -> tuple[list[str], Error | None]:
+        errors = [run.error for run in self._latest(flow, ["failed"]) if run.error]
+        if not errors:
+            return [], None
+        [(kind, number)] = Counter(map(_kind_of, errors)).most_common(1)
+        error = next(error for error in errors if _kind_of(error) == kind)
+        share = f"{number} of its last {len(errors)} failures were" if len(errors) > 1 else "Its last failure was"
+        return [f"{share} {self._describe(flow, error)}"], self._shown(flow, error)
+
+    def _loop(self, flow: str) -> list[str]:
+        sources: Counter[str] = Counter()
+        for run in self._latest(flow, STATUSES):
+            sources[" → ".join([*run.chain, flow]) if run.chain else self._door_of(run)] += 1
+        shares = [
+            f"{number} of its last {sources.total()} runs came by {way}." for way, number in sources.most_common(2)
+        ]
+        return shares + self._cycle(flow)
+
+    def _door_of(self, run: Run) -> str:
+        try:
+            trigger = unpack(inputs.get(self._tx, run.id))[1]
+        except Damaged:
+            return "a way that is no longer recorded"
+        by_flow = str(trigger.get("headers", {}).get("user-agent")).startswith("fuseway/")
+        return f"its {trigger['kind']} trigger" + (", called by a flow's http step" if by_flow else "")
+
+    def _cycle(self, flow: str) -> list[str]:
+        known = self._hub.catalog.flows
+        if not (cycle := Wiring(deployed.flow for deployed in known.values()).cycle_through(flow)):
+            return []
+        sealed = any(known[wire.sender].flow.sealed for wire in cycle)
+        return [f"The flows form a loop: {route_of(cycle) if sealed else describe_cycle(cycle)}."]
+
+
+def _kind_of(error: Error) -> tuple[str, str | None, int | None]:
+    return error["code"], error.get("step"), error.get("http_status")

@@ -1,0 +1,7 @@
+description: Calls its own webhook by mistake
+on:
+  webhook: {}
+limits: {runs_per_minute: 50}
+steps:
+  - id: again
+    http: {url: DAEMON_URL/hooks/echo, json: {}}

@@ -1,0 +1,90 @@
+"""For each way in which things go wrong, what mends it: a sentence, and the command if there is one."""
+
+from shlex import quote
+
+from .errors import Error
+
+Remedy = tuple[str, str | None]
+
+LETTER_MEANINGS = {
+    "repeatedly_failed": "It was delivered three times without finishing.",
+    "retries_exhausted": "A call used all its attempts, and nothing caught the failure.",
+    "expired": "It waited longer than the flow's max_age.",
+    "redeployed": "Its version was replaced before it finished.",
+    "backlog": "Too many messages were waiting.",
+    "unreadable": "The stored input is damaged, so it cannot be replayed.",
+    "rejected": "The host could not take it.",
+}
+LIFT_STOP: Remedy = ("When it is safe, lift the emergency stop", "fuseway resume --all --retry")
+ADD_CREDIT: Remedy = ("Add credit, and paused runs go on by themselves", "fuseway credit add N")
+
+_OF_PAUSE = {
+    "runs_per_minute": "Break the loop, or raise runs_per_minute if the load is right; then resume it",
+    "failures_in_a_row": "Mend the cause, then resume it",
+    "crashes": "Read the host's log, then resume it",
+}
+_RETRY_FLOW = "fuseway retry --flow {flow}"
+_OF_ALERT: dict[str, list[Remedy]] = {
+    "many_errors": [("Mend the cause, then retry the runs that failed", _RETRY_FLOW)],
+    "circuit_open": [("Check that server; once it answers, retry the runs that failed", _RETRY_FLOW)],
+    "effect_throttled": [("Look for a loop or a flapping sensor, or raise the limit", "fuseway runs --flow {flow}")],
+    "step_not_starting": [("Mend the function, secret or subscription, then retry the runs", _RETRY_FLOW)],
+    "dead_letters_almost_full": [("See their reasons, then replay or discard them", "fuseway dead-letters")],
+    "root_not_paused": [("If it does harm, pause it; if the load is right, raise the limit", "fuseway pause {flow}")],
+    "messages_dropped": [("Break the loop, send fewer, or raise the limit; over MQTT, publish at QoS 1", None)],
+    "credit_exhausted": [ADD_CREDIT],
+    "flow_silent": [("Check the sender, its credentials and the link to the broker", "fuseway status")],
+    "store_almost_full": [("Raise max_size or shorten retention in fuseway.yaml, then deploy", "fuseway deploy")],
+    "host_unreachable": [("See which host it is, then start it again or mend the network", "fuseway hosts")],
+}
+_WORTH_RETRYING = {
+    "http_status": "When the server will accept the call",
+    "timeout": "When the other side answers in time",
+    "connection_failed": "When the server can be reached",
+    "circuit_open": "When the server answers again",
+    "action_failed": "When the function or what it needs is mended and deployed",
+    "egress_denied": "When 'egress' in fuseway.yaml allows the host",
+    "flow_not_found": "When that flow is deployed",
+    "step_limit": "When steps_per_run is raised",
+    "limit": "When the limit is raised or has room again",
+    "credit_exhausted": "When there is credit",
+    "cancelled": "To go on from where it was",
+    "emergency_stop": "When the stop is lifted",
+}
+_IN_THE_FLOW = ("missing_value", "invalid_value", "loop_limit", "failed_by_flow")
+
+
+def of_pause(flow: str, reason: str) -> list[Remedy]:
+    resume: Remedy = (_OF_PAUSE.get(reason, "Resume it"), f"fuseway resume {quote(flow)}")
+    retry = ("Retry the runs that failed", _RETRY_FLOW.format(flow=quote(flow)))
+    return [resume, retry] if reason == "failures_in_a_row" else [resume]
+
+
+def of_alert(kind: str, flow: str | None) -> list[Remedy]:
+    name = quote(flow or "FLOW")
+    return [(what, command and command.format(flow=name)) for what, command in _OF_ALERT.get(kind, [])]
+
+
+def of_error(error: Error, flow: str, run: str | None = None) -> list[Remedy]:
+    """For one run, or with no `run` for all of the flow's that failed so."""
+    code = error["code"]
+    if remedy := error.get("remedy"):
+        command = f"fuseway maps set --retry -- {quote(remedy['map'])} {quote(remedy['key'])} VALUE"
+        return [("Save the missing entry, and retry the runs that it blocked", command)]
+    if code in _IN_THE_FLOW and "secret" not in error.get("details", ()):
+        advice = "Retry would use the same input and version, so mend the flow or the sender, and send it again"
+        return [(advice, f"fuseway trigger {quote(flow)} --input JSON")]
+    when = _WORTH_RETRYING.get(code, "When the cause is mended")
+    if run:
+        return [(f"{when}, retry it; finished steps are not repeated", f"fuseway retry {run}")]
+    return [(f"{when}, retry them", f"{_RETRY_FLOW.format(flow=quote(flow))} --code {code}")]
+
+
+def of_letter(letter: str, reason: str) -> list[Remedy]:
+    discard: Remedy = ("Discard it if it must never run", f"fuseway dead-letters discard {letter}")
+    replay = ("When the cause is mended, replay it; work may happen again", f"fuseway dead-letters replay {letter}")
+    return [discard] if reason == "unreadable" else [replay, discard]
+
+
+def of_letters(flow: str) -> Remedy:
+    return "When the cause is mended, replay its dead letters", f"fuseway dead-letters replay --flow {quote(flow)}"

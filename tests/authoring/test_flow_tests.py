@@ -1,0 +1,135 @@
+"""`fuseway test`: that it passes what is right, and says what is wrong with the rest."""
+
+import socket
+import textwrap
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from fuseway.testing.suites import run_tests
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+CALL = (
+    "steps: [{id: ask, http: {url: 'http://shop.test/a', json: {n: 1}, timeout: 5s}}, return: '{{ steps.ask.body }}']"
+)
+
+
+@pytest.fixture
+def failures(tmp_path, monkeypatch):
+    monkeypatch.setattr(socket, "socket", None)
+
+    def run(flow, test, **others):
+        for name, text in {"it": flow, "it.test": f"tests:\n  - {{name: t, {test}}}", **others}.items():
+            (tmp_path / f"{name}.yaml").write_text(textwrap.dedent(text))
+        [result] = run_tests(tmp_path)
+        return result.failures
+
+    return run
+
+
+def test_every_example_has_tests_and_they_pass():
+    results = list(run_tests(EXAMPLES))
+    assert [result for result in results if result.failures] == []
+    assert {result.file.replace(".test", "") for result in results} == {
+        str(file) for file in EXAMPLES.rglob("*.yaml") if ".test" not in file.name
+    }
+
+
+@pytest.mark.parametrize(
+    ("expect", "said"),
+    [
+        ("output: {a: [1, <any>], b: true}", None),
+        ("output: {a: [1, 3], b: true}", "output.a[1]: expected 3, got 2"),
+        ("output: {a: [1, 2], b: 1}", "output.b: expected 1, got true"),
+        ("output: {a: [1, 2]}", "output.b: not expected, got true"),
+        ("output: null", 'output: expected null, got {"a":[1,2],"b":true}'),
+        ("error: timeout", "status: expected failed, got completed"),
+        ("took: 3s", "took: expected 3s, got 2s"),
+        ("calls: []", "calls: expected 0, got 1 (ask)"),
+        ("calls: [{method: post, json: {n: 2}}]", "calls[0].json.n: expected 2, got 1"),
+        ("messages: 1", "messages: expected 1, got 0"),
+        ("steps: {ask: {status: skipped}}", 'steps.ask.status: expected "skipped", got "completed"'),
+        ("steps: {asks: {attempts: 1}}", "steps: the flow has no step 'asks'; did you mean 'ask'?"),
+        ("paused: it", 'paused: expected ["it"], got []'),
+        ("memory: {n: 1}", "memory.n: expected 1, but it is missing"),
+    ],
+)
+def test_a_difference_is_named_by_its_place(failures, expect, said):
+    replies = "replies: [{http: POST /a, body: {a: [1, 2], b: true}, after: 2s}]"
+    assert failures(CALL, f"{replies}, expect: {{{expect}}}") == ([said] if said else [])
+
+
+def test_a_call_with_no_reply_fails_the_test_even_if_caught_and_so_does_a_reply_left_over(failures):
+    assert failures("steps: [try: [http: 'http://shop.test/a']]", "replies: [{http: /b}]") == [
+        "no reply is scripted for GET http://shop.test/a (the step 0.try.0 of it); add one under 'replies'",
+        "the reply on line 2 was never used",
+    ]
+
+
+@pytest.mark.parametrize("reply", ["after: 6s", "error: timeout"])
+@pytest.mark.parametrize("flow", [CALL, "steps: [{id: ask, python: {call: 'a:b', timeout: 5s}}]"])
+def test_a_slow_reply_meets_the_steps_own_timeout(failures, flow, reply):
+    assert failures(flow, f"replies: [{{step: ask, {reply}}}], expect: {{error: timeout, took: 5s}}") == []
+
+
+def test_the_guards_are_the_real_ones(failures):
+    test = "later: [{times: 9}], replies: [{step: ask, status: 500, times: 3}], "
+    expect = "expect: {error: http_status, paused: it, alerts: flow_paused, runs: 10}"
+    assert failures(f"limits: {{failures_in_a_row: 3}}\n{CALL}", test + expect) == []
+    looping = "on: {event: again}\nsteps: [emit: again]"
+    assert failures(looping, "expect: {runs: 5, alerts: messages_dropped}") == []
+
+
+def test_signals_secrets_and_memory_come_from_the_test(failures, monkeypatch):
+    monkeypatch.setenv("FUSEWAY_SECRET_KEY", "the-real-one")
+    flow = """
+        steps:
+          - {id: go, wait: {signal: go}}
+          - http: {url: "http://shop.test", query: {key: "{{ secrets.KEY }}", by: "{{ steps.go.data }}"}}
+          - memory: {add: n}
+    """
+    given = "memory: {n: 4}, later: [{at: 30d, signal: go, data: 7}], replies: [{http: GET /}], "
+    assert failures(flow, given + "expect: {took: 30d, memory: {n: 5}, calls: [query: {key: secret-KEY, by: 7}]}") == []
+
+
+def test_flows_that_never_rest_need_a_time(failures, monkeypatch):
+    monkeypatch.setattr("fuseway.testing.play._MOST_TURNS", 500)
+    flow = "on: {timer: tick}\nsteps: [timer: {name: tick, after: 1m}]"
+    assert "such as 'for: 1h'" in failures(flow, "expect: {}")[0]
+    assert failures(flow, "for: 190s, expect: {runs: 4}") == []
+
+
+def test_a_mistake_in_either_file_is_named(failures):
+    assert failures(CALL, "expct: {}") == ["line 2: unknown key 'expct'; did you mean 'expect'?"]
+    assert failures("steps: [retrun: 1]", "expect: {}") == ["it.yaml:1: unknown step 'retrun'; did you mean 'return'?"]
+
+
+def test_stored_runs_become_tests_that_pass_until_the_flow_changes(daemon, partner):
+    flow = """
+        steps:
+          - {id: count, memory: {add: n, value: 5}}
+          - {id: pages, for: [1, 2], concurrency: 2, do: [http: "PARTNER/page/{{ item }}"]}
+          - {id: child, run_flow: {flow: child, wait: true}}
+          - {id: go, wait: {signal: go}}
+          - emit: done
+          - http: {url: "PARTNER/{{ input }}", retry: {attempts: 2, delay: 1ms}}
+          - return: ["{{ steps.count }}", "{{ steps.pages[1].body }}", "{{ steps.child }}", "{{ steps.go.data }}",
+                     "{{ now() }}", "{{ uuid() }}", "{{ run.id }}"]
+    """
+    partner.replies |= {"/page/2": (200, {"é": ["no", "007"]}), "/down": 503}
+    daemon.start(it=flow, child="on: {event: done}\nsteps: [http: PARTNER/child, return: 3]")
+    for given in ("up", "down"):
+        run = daemon.trigger("it", given)
+        if given == "up":
+            assert "when it has ended" in daemon.cli("test", "--from-run", run, expect=1).stderr
+        daemon.post(f"/api/runs/{run}/signals/go", "yes")
+        daemon.wait(run)
+        daemon.write(f"{given}.test.yaml", daemon.cli("test", "--from-run", run).stdout)
+    assert [result.failures for result in run_tests(daemon.folder)] == [[], []]
+
+    daemon.write("it", flow.replace("pages[1]", "pages[0]"))
+    shown = daemon.cli("test", "flows", "--junit", "out/junit.xml", expect=1).stdout
+    report = ElementTree.parse(daemon.root / "out/junit.xml").getroot()
+    assert (report.get("tests"), report.get("failures")) == ("2", "1")
+    assert report.find("*/*/failure").get("message") in shown and "output[1].é" in shown
