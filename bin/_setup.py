@@ -34,6 +34,8 @@ def set_up(root: Path, kind: str, lock: int) -> None:
             old.unlink()
     pip = (python, "-I", "-m", "pip", "install", "--quiet", "--disable-pip-version-check")
     call(*pip, "--editable", ".[dev]" if kind == "dev" else ".", advice="see pip's message above")
+    # pip compiles what it installs, but not a checkout; under PYTHONDONTWRITEBYTECODE every start would do it again.
+    subprocess.run([python, "-I", "-m", "compileall", "-qq", *(file.parent for file in root.glob("*/__init__.py"))])
     unfinished.unlink(missing_ok=True)
     for name in {"run", kind}:
         (venv / f"stamp-{name}").write_bytes(stamp)

@@ -4,7 +4,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 SECRET = "whsec_" + base64.b64encode(b"the shared key").decode()
-BODY = b'{"id":  "evt_1"}'
+BODY = b'{ "b":1.0, "a":2, "id":  "evt_1" }'
 
 
 def standard(body, name="msg_1", age_s=0):
@@ -35,6 +35,7 @@ def test_a_signed_delivery_runs_once_and_a_wrong_one_is_told_why(daemon):
     for scheme, sign in signers.items():
         assert "is missing" in send(scheme, BODY, {}, 401)["error"]["message"]
         assert "does not match" in send(scheme, b"{broken", sign(BODY), 401)["error"]["message"]
+        send(scheme, BODY.replace(b"1.0", b"1.1"), sign(BODY), 401)
         runs[scheme] = send(scheme, BODY, sign(BODY))["run"]
         assert not any("signature" in name for name in daemon.wait(runs[scheme], "completed")["output"])
     assert "too old" in send("standard", BODY, standard(BODY, age_s=600), 401)["error"]["message"]

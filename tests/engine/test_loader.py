@@ -32,6 +32,7 @@ BAD_STEPS = [
     ("- fail: Order #{{ input.id }} is bad", 2, "starts a comment"),
     ("- fail: Error: {{ input.a }}", 2, "text that holds ': ' must be quoted"),
     ("- return: {{ input.a }}", 2, "starts with {{ must be quoted"),
+    ("- return: 1|on:|  schedule: */5 * * * *", 4, "starts with * must be quoted"),
     ("- return: \u201c{{ input.a }}\u201d", 2, "curly quotes"),
     ('- return: "{{ input["a"] }}"', 2, "the expression's own quotes"),
     ('- return: "C:\\Users"', 2, "backslash"),
