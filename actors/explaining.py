@@ -10,6 +10,7 @@ from shlex import quote
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..engine import remedies
+from ..engine.alerts import QUIET_S
 from ..engine.errors import Error, veiled
 from ..engine.journal import unpack_records
 from ..engine.remedies import Remedy
@@ -19,11 +20,12 @@ from ..engine.timeline import timeline
 from ..engine.units import format_time
 from ..engine.values import unpack
 from ..engine.wiring import Wiring, describe_cycle, route_of
-from ..storage import counts, guards, inputs, journals, letters, runs
+from ..storage import counts, guards, inputs, journals, letters, logs, runs
 from ..storage.checksums import Damaged
 from ..storage.letters import Letter
 from ..storage.logs import Entry
 from ..storage.store import Tx
+from . import clock
 
 if TYPE_CHECKING:
     from .hub import Hub
@@ -85,7 +87,11 @@ class Explainer:
             tally = ", ".join(f"{number} {status}" for status, number in recent.most_common())
             summary = f"is active; of its last {_counted(recent.total(), 'run')}: {tally}" if recent else "has no runs"
             facts, error = self._commonest_error(name) if recent["failed"] else ([], None)
-            mending = remedies.of_error(error, name) if error else []
+            # A run whose attempts ran out has a dead letter, which is advised on below.
+            mending = remedies.of_error(error, name) if error and "attempts" not in error else []
+            for alert in self._recent_alerts(name):
+                facts += [f"Alert {alert['id']}: {alert['message']}.", *alert["facts"]]
+                mending += map(tuple, alert["remedies"])
         if stop:
             facts.insert(0, f"The emergency stop holds since {format_time(stop.since)}, by {stop.by} ({stop.how}).")
             mending.insert(0, remedies.LIFT_STOP)
@@ -94,7 +100,7 @@ class Explainer:
         if held := {reason: number for (reason,), number in counts.under(tx, "letters", name).items() if number}:
             facts.append(f"Dead letters: {', '.join(f'{number} {reason}' for reason, number in held.items())}.")
             mending.append(remedies.of_letters(name))
-        return Explanation(f"{name} {summary}", facts, mending)
+        return Explanation(f"{name} {summary}", list(dict.fromkeys(facts)), list(dict.fromkeys(mending)))
 
     def run(self, run: Run) -> Explanation:
         about = f"This run of {run.flow}"
@@ -173,6 +179,11 @@ class Explainer:
         until = f" until {format_time(run.wake_at)}" if run.wake_at else ""
         return Explanation(f"{about} is waiting{until}", list(dict.fromkeys(facts)), list(dict.fromkeys(mending)))
 
+    def _recent_alerts(self, flow: str) -> list[Entry]:
+        since = clock.now() - QUIET_S
+        recent = (alert for alert in islice(logs.ALERTS.newest(self._tx), _SAMPLE) if alert["last_at"] > since)
+        return [alert for alert in recent if alert["flow"] == flow and alert["kind"] != "flow_paused"][:3]
+
     def _latest(self, flow: str, statuses: tuple[str, ...] | list[str]) -> Iterator[Run]:
         for found in islice(runs.ids(self._tx, [flow], statuses, backwards=True), _SAMPLE):
             with suppress(Damaged):
@@ -189,6 +200,9 @@ class Explainer:
 
     def _describe(self, flow: str, error: Error) -> str:
         code, step, status = _kind_of(error)
+        known = self._hub.catalog.known[flow].flow
+        if (nameless := known.by_place.get(step or "")) and not known.sealed:
+            step = f"{step} ({nameless.kind}, line {nameless.line})"
         where = f"{code}{f' {status}' if status else ''}{f' at the step {step}' if step else ''}"
         told = self._shown(flow, error)["message"] == error["message"]
         return f"{where}: {error['message'][:_MOST_MESSAGE]}" if told else f"{where}."
@@ -197,10 +211,11 @@ class Explainer:
         errors = [run.error for run in self._latest(flow, ["failed"]) if run.error]
         if not errors:
             return [], None
-        [(kind, number)] = Counter(map(_kind_of, errors)).most_common(1)
+        (kind, number), *others = Counter(map(_kind_of, errors)).most_common(4)
+        rest = [f"Others: {', '.join(f'{times} {code}' for (code, *_), times in others)}."] if others else []
         error = next(error for error in errors if _kind_of(error) == kind)
         share = f"{number} of its last {len(errors)} failures were" if len(errors) > 1 else "Its last failure was"
-        return [f"{share} {self._describe(flow, error)}"], self._shown(flow, error)
+        return [f"{share} {self._describe(flow, error)}", *rest], self._shown(flow, error)
 
     def _loop(self, flow: str) -> list[str]:
         sources: Counter[str] = Counter()

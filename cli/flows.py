@@ -83,7 +83,7 @@ def deploy(
 
 
 def _find_files(paths: list[Path], problems: list[Problem]) -> dict[str, Path]:
-    from .local import flow_files
+    from .flow_files import flow_files
 
     files: dict[str, Path] = {}
     for path in paths:

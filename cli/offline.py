@@ -18,9 +18,9 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Find mistakes in flow files, with no daemon."""
-    from . import local
+    from . import checking
 
-    report = local.check(paths or [Path()])
+    report = checking.check(paths or [Path()])
     problems = report["problems"]
     if as_json:
         print_json(report)

@@ -9,7 +9,7 @@ import typer
 from ..engine.errors import Refusal
 from .client import Api, segment
 from .options import AsJson, connected, flow_names
-from .output import print_json, say
+from .output import local_time, print_json, say
 
 _SUBJECT = typer.Argument(
     metavar="WHAT", help="A flow, a run's or dead letter's id, or an alert's id or kind.", autocompletion=flow_names
@@ -43,11 +43,22 @@ def _readings(api: Api, subject: str) -> Iterator[str]:
 
 
 def print_explanation(explanation: dict[str, Any], indent: str = "") -> None:
-    say(indent, (explanation["summary"], "bold"))
+    say(indent, (_in_local_time(explanation["summary"]), "bold"))
     for fact in explanation["facts"]:
-        say(indent, "  ", fact)
+        say(indent, "  ", _in_local_time(fact))
     for remedy in explanation["remedies"]:
         say()
         say(indent, remedy["advice"], ":" if remedy["command"] else ".")
         if remedy["command"]:
             say(indent, "  ", (remedy["command"], "cyan"))
+
+
+def _in_local_time(text: str) -> str:
+    return re.sub(r"2\d{3}-\d\d-\d\dT[\d:]{8}\.\d{3}Z", _local, text)
+
+
+def _local(found: re.Match[str]) -> str:
+    try:
+        return local_time(found[0])
+    except ValueError:  # part of an error's message
+        return found[0]

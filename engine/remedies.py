@@ -31,7 +31,7 @@ _OF_ALERT: dict[str, list[Remedy]] = {
     "step_not_starting": [("Mend the function, secret or subscription, then retry the runs", _RETRY_FLOW)],
     "dead_letters_almost_full": [("See their reasons, then replay or discard them", "fuseway dead-letters")],
     "root_not_paused": [("If it does harm, pause it; if the load is right, raise the limit", "fuseway pause {flow}")],
-    "messages_dropped": [("Break the loop, send fewer, or raise the limit; over MQTT, publish at QoS 1", None)],
+    "messages_dropped": [("Break the loop, send fewer, or raise the limit", None)],
     "credit_exhausted": [ADD_CREDIT],
     "flow_silent": [("Check the sender, its credentials and the link to the broker", "fuseway status")],
     "store_almost_full": [("Raise max_size or shorten retention in fuseway.yaml, then deploy", "fuseway deploy")],
@@ -61,6 +61,8 @@ def of_pause(flow: str, reason: str) -> list[Remedy]:
 
 
 def of_alert(kind: str, flow: str | None) -> list[Remedy]:
+    if kind == "messages_dropped" and flow is None:
+        return [("Have the devices publish at QoS 1", None)]
     name = quote(flow or "FLOW")
     return [(what, command and command.format(flow=name)) for what, command in _OF_ALERT.get(kind, [])]
 

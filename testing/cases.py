@@ -22,8 +22,8 @@ _RUN_KEYS = ("flow", "status", "input", "output", "error")
 
 def _records(keys: tuple[str, ...]) -> Any:
     def read(written: Json) -> Json:
-        if type(written) is int:
-            return written
+        if re.fullmatch("[0-9]{1,9}", str(written)):
+            return int(written)
         if not isinstance(written, list) or not all(isinstance(record, dict) for record in written):
             raise ValueError(f"expected a number, or a list of maps with keys such as {', '.join(keys[:5])}")
         for index, record in enumerate(written):
@@ -43,9 +43,9 @@ def _read_error(written: Json) -> dict[str, Json]:
 
 
 def _read_times(written: Json) -> int | None:
-    if written != "any" and (type(written) is not int or written < 1):
+    if not re.fullmatch("any|[1-9][0-9]{0,8}", text := str(written).lower()):
         raise ValueError("must be a number from 1, or 'any'")
-    return None if written == "any" else written
+    return None if text == "any" else int(text)
 
 
 def _read_status(written: Json) -> str:

@@ -54,7 +54,8 @@ def _reply_to(step: dict[str, Json]) -> dict[str, Json] | None:
         reply |= {"times": step["attempts"]} if step["attempts"] > 1 else {}
         if error["code"] == "http_status":
             return reply | {"status": error["http_status"], "body": error.get("response", "")}
-        return reply | {"error": {name: fact for name, fact in error.items() if name not in ("step", "attempts")}}
+        facts = {name: fact for name, fact in error.items() if name not in ("step", "attempts")}
+        return reply | {"error": facts | ({"retry": True} if step["attempts"] > 1 else {})}
     if kind != "http":
         return reply | {"result": output}
     headers = {name: value for name, value in output["headers"].items() if name not in _OF_THE_CONNECTION}

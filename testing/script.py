@@ -63,7 +63,8 @@ class Script:
 
 def _failure(written: dict[str, Json]) -> StepError:
     error = {"code": "action_failed", "message": "the test says that this step fails"} | written
-    failure = (TransientError if error["code"] in _TRANSIENT else StepError)(str(error["code"]), str(error["message"]))
+    kind = TransientError if error.pop("retry", error["code"] in _TRANSIENT) else StepError
+    failure = kind(str(error["code"]), str(error["message"]))
     failure.error |= {name: fact for name, fact in error.items() if name not in ("code", "message", "step")}
     return failure
 

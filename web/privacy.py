@@ -27,6 +27,10 @@ class Sight:
     def of_definition(self, flow: str) -> bool:
         return self._member.may(May.MANAGE) or not self._sealed(flow)
 
+    def of_files(self) -> bool:
+        """A problem in a file may quote a sealed flow, or the settings."""
+        return self._member.may(May.MANAGE)
+
     @contextmanager
     def admitting(self, flows: Iterable[str]) -> Iterator[None]:
         """A `key` that fails on an input is quoted in the refusal."""

@@ -12,7 +12,7 @@ from ..wiring import Wiring, describe_cycle, fixed_target
 from .loops import loops_past_limits
 from .reads import impossible_reads
 
-_BARE_PATH = re.compile(r"(?:input|trigger|vars|steps)(?:\.\w+)+")
+_BARE_PATH = re.compile(r"(?:input|trigger|vars|steps)(?:\.\w+)+(?<!\.csv|\.txt|\.xml|\.pdf)(?<!\.json)")
 
 
 def warnings(flow: Flow, limits: Limits, wiring: Wiring, is_set: Callable[[str], bool]) -> list[Problem]:

@@ -133,3 +133,9 @@ def test_stored_runs_become_tests_that_pass_until_the_flow_changes(daemon, partn
     report = ElementTree.parse(daemon.root / "out/junit.xml").getroot()
     assert (report.get("tests"), report.get("failures")) == ("2", "1")
     assert report.find("*/*/failure").get("message") in shown and "output[1].é" in shown
+
+
+def test_an_error_of_ones_own_is_tried_again_if_it_says_so(failures):
+    flow = "steps: [python: {call: 'a:b', retry: 3}]"
+    replies = "{python: 'a:b', error: {code: busy, retry: true}}, {python: 'a:b', error: declined}"
+    assert failures(flow, f"replies: [{replies}], expect: {{error: declined}}") == []

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fuseway.cli.local import check
+from fuseway.cli.checking import check
 
 X = "return: '{{ vars.x }}'"
 A = "set: {y: '{{ steps.a }}'}"
@@ -26,6 +26,7 @@ def warnings(folder, **flows):
         (f"{{if: true, then: [{{id: a, wait: 1}}], else: [{A}]}}", "cannot have ended before this one"),
         (f"parallel: {{l: [{{id: a, wait: 1}}], r: [{A}]}}", "cannot have ended before this one"),
         (A, "no step has that id"),
+        ("python: 'pay:charge'", "there is no pay.py"),
         ("emit: nobody", "no flow listens for the event 'nobody'"),
         ("run_flow: its", "there is no flow 'its'; did you mean 'it'?"),
         ("http: 'http://a.test/{{ secrets.NEVER_SET }}'", "give the daemon FUSEWAY_SECRET_NEVER_SET"),
@@ -69,3 +70,11 @@ def test_a_cycle_names_its_flows_even_when_one_file_is_checked(tmp_path):
     assert len(warnings(tmp_path, outside="steps: [emit: x]", **flows)) == 3
     [problem] = check([tmp_path / "a.yaml"])["problems"]
     assert problem["line"] == 2 and "a → b → c → a (a emits x; b runs c; c emits y)" in problem["message"]
+
+
+def test_functions_and_test_files_are_checked_too(tmp_path):
+    (tmp_path / "pay.py").write_text("def charge(): ...")
+    flow = "steps: [python: 'pay:charge', python: 'pay:chrage']"
+    assert warnings(tmp_path, it=flow) == ["pay.py has no 'chrage'; did you mean 'charge'?"]
+    (tmp_path / "it.test.yaml").write_text("tests: [{name: a, expects: {}}]")
+    assert [problem["severity"] for problem in check([tmp_path / "it.test.yaml"])["problems"]] == ["error"]

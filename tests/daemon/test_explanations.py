@@ -97,3 +97,10 @@ def test_a_terminal_sees_bulk_work_go_on_and_a_shell_completes_flow_names(daemon
 
     daemon.env |= {"_FUSEWAY_COMPLETE": "complete_bash", "COMP_WORDS": "fuseway pause br", "COMP_CWORD": "2"}
     assert daemon.cli().stdout.split() == ["broken"]
+
+
+def test_a_flow_is_explained_by_its_alerts_and_its_refused_file(daemon):
+    daemon.start(loop="on: {event: again}\nsteps: [emit: again]", new="steps: [retrun: 1]")
+    daemon.trigger("loop")
+    until(lambda: "The flows form a loop: loop → loop" in str(daemon.get("/api/flows/loop/why")), "the alert")
+    assert "new.yaml:1: unknown step 'retrun'" in daemon.get("/api/flows/new/why")["facts"][0]

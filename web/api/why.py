@@ -1,12 +1,18 @@
 """Explanations."""
 
+from pathlib import PurePath
+
 from fastapi import APIRouter
 
 from ...actors import explaining
 from ...actors.explaining import Explainer, Explanation
+from ...actors.host import Host
 from ...actors.transitions import mending
 from ...engine.errors import Refusal
+from ...engine.remedies import Remedy
 from ...storage import logs
+from ...storage.store import Tx
+from ..privacy import Sight
 from ..replies import Reply
 from ..views import stored_run
 from .common import FlowName, Sees, TheHost
@@ -21,9 +27,22 @@ def _reply(explanation: Explanation) -> Reply:
 
 @router.get("/flows/{name}/why")
 def why_flow(host: TheHost, name: FlowName, sight: Sees) -> Reply:
-    host.hub.catalog.get(name)
     with host.hub.store.reading() as tx:
-        return _reply(Explainer(host.hub, tx, sight.of_data).flow(name))
+        return _reply(explain_flow(host, tx, sight, name))
+
+
+def explain_flow(host: Host, tx: Tx, sight: Sight, name: str) -> Explanation:
+    """With what is wrong in its file, which only the folder knows."""
+    file = host.deployer.files.get(name)
+    errors = [problem for problem in host.deployer.problems if problem.severity == "error"]
+    errors = [problem for problem in errors if (problem.file == file if file else PurePath(problem.file).stem == name)]
+    refused = [f"Its file was refused: {problem if sight.of_files() else problem.file}" for problem in errors[:3]]
+    mending: list[Remedy] = [("Mend the file, then deploy it", "fuseway deploy")] if refused else []
+    if refused and name not in host.hub.catalog.flows:
+        return Explanation(f"{name} is not deployed", refused, mending)
+    host.hub.catalog.get(name)
+    summary, facts, remedies = Explainer(host.hub, tx, sight.of_data).flow(name)
+    return Explanation(summary, facts + refused, remedies + mending)
 
 
 @router.get("/runs/{run}/why")

@@ -11,7 +11,6 @@ from starlette.concurrency import run_in_threadpool
 from starlette.responses import RedirectResponse, Response
 
 from ...actors.catalog import Deployed
-from ...actors.explaining import Explainer
 from ...actors.transitions.mending import known_letter
 from ...actors.transitions.records import month_of
 from ...engine.alerts import LETTER_REASONS
@@ -21,6 +20,7 @@ from ...engine.values import Json
 from ...storage import counts, flows, guards, letters, logs, memory, runs
 from ...storage.store import Tx
 from ..api.common import FlowName, Sees, TheHost
+from ..api.why import explain_flow
 from ..incoming import Incoming
 from ..privacy import Sight
 from ..report import last_hours
@@ -75,7 +75,7 @@ def flow_page(
         content = {
             "flow": sight.flow(flow_view(hub, tx, deployed) | {"source": deployed.source}),
             "bars": _bars(last_hours(tx, time.time()), name),
-            "why": Explainer(hub, tx, sight.of_data).flow(name),
+            "why": explain_flow(host, tx, sight, name),
             "rows": _tab_content(tx, sight, deployed, tab, version),
         }
     return render(
