@@ -106,10 +106,14 @@ def hand_over(hub: Hub, message: Message, answer: Answer) -> None:
     hub.tell_flow(message.flow, Offer(message, answer))
 
 
-def offer(hub: Hub, deployed: Deployed, arrival: Arrival, answer: Answer, door: Door | None = None) -> Message:
+def admitted(hub: Hub, deployed: Deployed, arrival: Arrival, door: Door | None = None) -> Message:
     check_open(hub)
     message, refusal = compose(hub, deployed, arrival, door)
     if refusal:
         raise refusal
-    hand_over(hub, message, answer)
+    return message
+
+
+def offer(hub: Hub, deployed: Deployed, arrival: Arrival, answer: Answer, door: Door | None = None) -> Message:
+    hand_over(hub, message := admitted(hub, deployed, arrival, door), answer)
     return message

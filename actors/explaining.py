@@ -117,6 +117,8 @@ class Explainer:
             return Explanation(
                 f"{about} {'is' if not run.ended else 'has'} {run.status}", lost * (run.attempts_lost > 0), []
             )
+        if run.damaged and run.status != "dropped":
+            return Explanation(f"{about} is {run.status}, but {run.error['message']}", [], [])
         verb = "failed with" if run.status == "failed" else f"was {run.status} with"
         summary, facts, culprit = f"{about} {verb} {self._describe(run.flow, run.error)}", [], run
         for child in islice(self._failed_children(run), _MOST_GENERATIONS):
@@ -186,8 +188,7 @@ class Explainer:
 
     def _latest(self, flow: str, statuses: tuple[str, ...] | list[str]) -> Iterator[Run]:
         for found in islice(runs.ids(self._tx, [flow], statuses, backwards=True), _SAMPLE):
-            with suppress(Damaged):
-                yield from filter(None, [runs.get(self._tx, found)])
+            yield from filter(None, [runs.get(self._tx, found)])
 
     def _failed_children(self, run: Run) -> Iterator[Run]:
         while run.error and run.error["code"] == "child_failed" and self._sees_data(run.flow):

@@ -44,7 +44,7 @@ class Host:
         workspace: Path,
         data: Path,
         *,
-        workers: int,
+        workers: tuple[int, int],
         beyond_loopback: bool = False,
         offline: bool = False,
         on_failure: Callable[[], None] = lambda: None,

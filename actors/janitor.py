@@ -27,6 +27,7 @@ class Janitor(Actor[None]):
         self.deadline = None
         if self._sweeping:
             return
+        hub.store.forget_dead_readers()
         keep = hub.catalog.settings.retention
         hub.janitor_waits_for = set(endings.SHELVES)  # or a run that ends during the look would ring nobody
         with hub.store.reading() as tx:

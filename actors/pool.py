@@ -29,17 +29,23 @@ from .worker_process import WorkerProcess
 from .writer import Job
 
 _START_PATIENCE_S = 60
-_SOLO_IDLE_S = 60
+_IDLE_S = 60
+_BUSY_LEASES = 16
 _MOST_STARTING = 4
 _FAILED_START_REST_S = 1
 
 
 class Pool(Actor[PoolMessage]):
     def __init__(
-        self, mailbox: Mailbox[PoolMessage], on_crash: Callable[[BaseException], None], hub: Hub, shared: int
+        self,
+        mailbox: Mailbox[PoolMessage],
+        on_crash: Callable[[BaseException], None],
+        hub: Hub,
+        shared: tuple[int, int],
     ) -> None:
+        """`shared` is how many shared workers there are at rest, and how many at most."""
         super().__init__(mailbox, on_crash)
-        self._hub, self._shared = hub, shared
+        self._hub, (self._fewest_shared, self._most_shared) = hub, shared
         self._workers: list[WorkerProcess] = []
         self._holders: dict[tuple[str, int], WorkerProcess] = {}
         self._for_shared: deque[Lease] = deque()
@@ -256,7 +262,10 @@ class Pool(Actor[PoolMessage]):
     def _wanted(self) -> list[bool]:
         """For each worker that should be started now, whether it is a solo one."""
         solo = [worker for worker in self._workers if worker.solo]
-        wanted = [False] * (self._shared - len(self._workers) + len(solo))
+        shared = [worker for worker in self._workers if not worker.solo]
+        wanted = [False] * (self._fewest_shared - len(shared))
+        if 0 < len(shared) < self._most_shared and all(len(worker.leases) >= _BUSY_LEASES for worker in shared):
+            wanted = wanted or [False]
         if self._for_solo:
             starting = sum(not worker.ready for worker in solo)
             # Past the cap there is still one for each flow that has none, so that no flow can starve another.
@@ -286,7 +295,9 @@ class Pool(Actor[PoolMessage]):
             return worker.heard_at + _START_PATIENCE_S
         if worker.leases:
             return worker.heard_at + self._hub.catalog.settings.engine.lease
-        return worker.heard_at + (0 if worker.outdated else _SOLO_IDLE_S) if worker.solo else None
+        if worker.solo or worker in [other for other in self._workers if not other.solo][self._fewest_shared :]:
+            return worker.heard_at + (0 if worker.outdated else _IDLE_S)
+        return None
 
     def _enforce_deadlines(self, now: float) -> None:
         for worker in list(self._workers):

@@ -2,7 +2,7 @@
 
 import threading
 
-_COUNTER_BITS = 20
+from ..engine.runs import ID_COUNTER_BITS
 
 
 class RunIds:
@@ -13,13 +13,9 @@ class RunIds:
 
     def new(self, now: float) -> str:
         with self._lock:
-            self._last = max(self._last + 1, int(now * 1000) << _COUNTER_BITS)
+            self._last = max(self._last + 1, int(now * 1000) << ID_COUNTER_BITS)
             return f"{self._last:016x}{self._tag}"
 
 
 def first_id_at(seconds: float) -> str:
-    return f"{min(max(int(seconds * 1000), 0), 2**44 - 1) << _COUNTER_BITS:016x}"
-
-
-def time_of(run_id: str) -> float:
-    return (int(run_id[:16], 16) >> _COUNTER_BITS) / 1000
+    return f"{min(max(int(seconds * 1000), 0), 2**44 - 1) << ID_COUNTER_BITS:016x}"

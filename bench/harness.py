@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 import urllib.request
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httptools
@@ -16,13 +16,38 @@ import httptools
 PATIENCE_S = 120
 CONNECTIONS = 64
 BODY = '{"id": "%s", "device": "d17", "temp": 21.5, "pad": "' + "x" * 235 + '"}'
+RAISED_LIMITS = "limits: {runs_per_minute: 10000000, concurrent_runs: 128, waiting_runs: 100000}"
+_DATA_STEPS = """
+on: {webhook: {}}
+steps:
+  - set: {f: "{{ input.temp * 9 / 5 + 32 }}"}
+  - if: input.temp > 20
+    then:
+      - set: {level: "{{ 'high' if vars.f > 70 else 'low' }}"}
+      - set: {label: "{{ input.device }}:{{ vars.level }}"}
+      - set: {out: {id: "{{ input.id }}", f: "{{ vars.f }}", label: "{{ vars.label }}"}}
+"""
+
+
+def flows_for(sink):
+    def call(number, body):
+        return f'- http: {{url: "{sink.url}?id={{{{ input.id }}}}&n={number}", json: "{{{{ {body} }}}}"}}\n'
+
+    return {
+        "data.yaml": _DATA_STEPS,
+        "pipeline.yaml": f"{_DATA_STEPS}      {call(1, 'vars.out')}",
+        "calls.yaml": "on: webhook\nsteps:\n" + "".join(call(number, "input") for number in (1, 2, 3)),
+        "python.yaml": "on: webhook\nsteps:\n"
+        + "- python: {call: 'units:warmer', args: {c: '{{ input.temp }}'}}\n" * 3,
+        "units.py": "def warmer(c):\n    return c + 1\n",
+    }
 
 
 class Sink:
     """Answers every call with 200, and notes when each arrived."""
 
     def __init__(self, delay_s=0):
-        self.arrivals, self.delay_s = [], delay_s
+        self.arrivals, self.urls, self.delay_s = [], [], delay_s
 
     async def start(self):
         server = await asyncio.get_running_loop().create_server(
@@ -44,6 +69,9 @@ class _SinkConnection(asyncio.Protocol):
 
     def data_received(self, data):
         self._parser.feed_data(data)
+
+    def on_url(self, url):
+        self._sink.urls.append(url)
 
     def on_message_complete(self):
         self._sink.arrivals.append(time.time())
@@ -105,7 +133,7 @@ class Daemon:
         port = int(self.url.rpartition(":")[2])
         return (await asyncio.get_running_loop().create_connection(Connection, "127.0.0.1", port))[1]
 
-    async def send(self, flow, numbers):
+    async def send(self, flow, numbers, connections=CONNECTIONS, may_be_refused=False):
         """Posts one webhook for each number, as fast as they are acknowledged."""
         numbers = iter(numbers)
 
@@ -114,11 +142,26 @@ class Daemon:
             try:
                 for number in numbers:
                     status = await connection.post(f"/hooks/{flow}", BODY % number)
-                    assert status == 202, status
+                    assert status == 202 or (may_be_refused and status == 429), status
             finally:
                 connection.transport.close()
 
-        await asyncio.gather(*(client() for _ in range(CONNECTIONS)))
+        await asyncio.gather(*(client() for _ in range(connections)))
+
+    def runs(self):
+        return self.api("GET", "/api/status")["runs"]
+
+    async def rate(self, flow, count):
+        """Runs a second, from the first send until the last has completed on disk."""
+        completed, began = self.runs()["completed"] + count, time.monotonic()
+        await self.send(flow, range(count))
+        async with asyncio.timeout(PATIENCE_S):
+            while (await asyncio.to_thread(self.runs))["completed"] < completed:
+                await asyncio.sleep(0.03)
+        return count / (time.monotonic() - began)
+
+    def file_megabytes(self):
+        return (self.root / "data" / "data.mdb").stat().st_size / 1e6
 
     def kill(self):
         self.process.kill()
@@ -143,3 +186,31 @@ async def until(condition):
     async with asyncio.timeout(PATIENCE_S):
         while not condition():
             await asyncio.sleep(0.02)
+
+
+def percentile(values, percent):
+    return sorted(values)[min(len(values) * percent // 100, len(values) - 1)]
+
+
+def _stat(pid):
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()
+
+
+def processes_of(daemon):
+    found = [daemon.process.pid]
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with suppress(OSError):
+            found += [int(pid)] * (int(_stat(pid)[1]) == daemon.process.pid)
+    return found
+
+
+def cpu_seconds(daemon):
+    return sum(int(ticks) for pid in processes_of(daemon) for ticks in _stat(pid)[11:15]) / os.sysconf("SC_CLK_TCK")
+
+
+def megabytes(daemon, kind, only_host=False):
+    total = 0
+    for pid in [daemon.process.pid] if only_host else processes_of(daemon):
+        with suppress(OSError, IndexError):
+            total += int(Path(f"/proc/{pid}/smaps_rollup").read_text().partition(f"\n{kind}:")[2].split()[0])
+    return total * 1024 / 1e6

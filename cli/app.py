@@ -8,6 +8,7 @@ import typer
 from .. import __version__
 from . import (
     authoring,
+    backups,
     credit,
     daemon,
     dead_letters,
@@ -53,6 +54,9 @@ COMMANDS: list[Callable[..., None]] = [
     history.audit,
     hosts.hosts,
     hosts.move,
+    backups.backup,
+    backups.restore,
+    backups.compact,
     monitoring.monitoring,
 ]
 

@@ -20,7 +20,7 @@ def serve(
     folder: Annotated[Path, typer.Argument(metavar="DIR", exists=True, file_okay=False, help="The folder of flows.")],
     data: Data = None,
     listen: Annotated[str, typer.Option(metavar="HOST:PORT", help="Where to listen.")] = "127.0.0.1:8470",
-    workers: Annotated[int | None, typer.Option(metavar="N", min=1, help="How many shared workers to start.")] = None,
+    workers: Annotated[int | None, typer.Option(metavar="N", min=1, help="A fixed number of shared workers.")] = None,
     stopped: Annotated[bool, typer.Option("--stopped", help="Start under the emergency stop.")] = False,
     watch: Annotated[bool, typer.Option("--watch", help="Deploy again whenever a file changes.")] = False,
     log_format: Annotated[

@@ -45,7 +45,7 @@ def host_for(file: Path) -> Iterator[tuple[Host, str]]:
     start_logging(logging.WARNING)
     with tempfile.TemporaryDirectory(prefix="fuseway-run-") as data:
         workers = 0 if all(one.flow.runs_python for one in candidates) else 1
-        host = Host(folder, Path(data), workers=workers, offline=True)
+        host = Host(folder, Path(data), workers=(workers, workers), offline=True)
         try:
             host.start(lambda: host.hub.request(deploy, change, alone=True).result())
             yield host, own.flow.name

@@ -31,10 +31,12 @@ def serve(
         raise Refusal(400, "no_workspace", f"{folder} is not a folder")
     start_logging(as_json=json_log)
     sys.setswitchinterval(_SWITCH_INTERVAL_S)
-    return _serve(folder, data, listen, workers or max(1, min((os.cpu_count() or 2) - 1, 4)), stopped, watch)
+    return _serve(
+        folder, data, listen, (workers, workers) if workers else (1, min(os.cpu_count() or 1, 4)), stopped, watch
+    )
 
 
-def _serve(folder: Path, data: Path, listen: str, workers: int, stopped: bool, watch: bool) -> int:
+def _serve(folder: Path, data: Path, listen: str, workers: tuple[int, int], stopped: bool, watch: bool) -> int:
     import uvloop
 
     from ..actors import folder_watch
@@ -65,9 +67,8 @@ def _serve(folder: Path, data: Path, listen: str, workers: int, stopped: bool, w
         host = Host(folder, data, workers=workers, beyond_loopback=listener.beyond_loopback, on_failure=shut_down)
         host.hub.url = listener.url
         sessions = Sessions(host.hub.store)
-        server = Server(
-            build_app(host, Tokens(host.hub, [home.token, os.environ.get("FUSEWAY_TOKEN", "").strip()]), sessions)
-        )
+        tokens = Tokens(host.hub, [home.token, os.environ.get("FUSEWAY_TOKEN", "").strip()])
+        server = Server(host, build_app(host, tokens, sessions))
         try:
             as_deployed = folder_watch.snapshot(folder) if watch else None
             host.start(host.deployer.deploy_folder, stopped=stopped or signal.SIGUSR1 in signal.sigpending())

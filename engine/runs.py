@@ -10,6 +10,11 @@ UNFINISHED = ("queued", "running", "waiting", "paused")
 ENDED = ("completed", "failed", "cancelled", "dropped")
 STATUSES = UNFINISHED + ENDED
 MAX_ATTEMPTS = 3
+ID_COUNTER_BITS = 20
+
+
+def time_of(run_id: str) -> float:
+    return (int(run_id[:16], 16) >> ID_COUNTER_BITS) / 1000
 
 
 class Ticket(NamedTuple):
@@ -74,6 +79,8 @@ class Run:
     parent_host: str | None = None
     seed: str | None = None
     """That of the host on which it began, if it has moved, so that `uuid()` stays the same."""
+    damaged: bool = False
+    """Its record failed its checksum, and this was pieced together in its place."""
 
     @property
     def ended(self) -> bool:

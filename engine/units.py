@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime
+from functools import lru_cache
 
 MAX_DURATION_S = 100 * 365 * 86400
 _SECONDS = {
@@ -87,9 +88,15 @@ def parse_time(written: object) -> datetime:
 
 def format_time(moment: datetime | float) -> str:
     """RFC 3339, to the millisecond."""
-    if not isinstance(moment, datetime):
-        moment = datetime.fromtimestamp(moment, UTC)
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    if isinstance(moment, datetime):
+        return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    second, microseconds = divmod(round(moment * 1e6), 1_000_000)
+    return f"{_format_second(second)}.{microseconds // 1000:03}Z"
+
+
+@lru_cache(maxsize=16)
+def _format_second(second: int) -> str:
+    return datetime.fromtimestamp(second, UTC).isoformat().removesuffix("+00:00")
 
 
 def format_duration(seconds: float) -> str:

@@ -31,38 +31,44 @@ class InvalidValue(ValueError):
 
 def to_value(thing: object) -> Json:
     """Gives a plain JSON copy of `thing`. Tuples become lists; decimals, dates and UUIDs become text."""
-    room = MAX_VALUE_SIZE
+    return _copy(thing, 0, [MAX_VALUE_SIZE])
 
-    def copy(item: Any, depth: int) -> Json:
-        nonlocal room
-        kind = type(item)
-        # Each part is counted, so that one list that is shared a million times cannot explode later.
-        room -= len(item) + 16 if kind is str else 16
-        if room < 0:
-            raise InvalidValue(f"the value is larger than {MAX_VALUE_SIZE >> 20}MiB")
-        if kind is str:
-            if not item.isascii() and _SURROGATE.search(item):
-                raise InvalidValue("the text holds half of a surrogate pair, which is not Unicode")
-            return item
-        if kind is int:
-            if item.bit_length() > 64:
-                room -= item.bit_length() // 3
-                if item.bit_length() > MAX_DIGITS * math.log2(10):
-                    raise InvalidValue(f"an integer has more than {MAX_DIGITS} digits")
-            return item
-        if item is None or kind is bool:
-            return item
-        if kind is float:
-            return item if math.isfinite(item) else _refuse_constant(str(item))
-        if kind is dict or kind is list or isinstance(item, list | tuple | Mapping):
-            if depth >= MAX_DEPTH:
-                raise InvalidValue(f"the value is nested more than {MAX_DEPTH} deep")
-            if kind is list or (kind is not dict and not isinstance(item, Mapping)):
-                return [copy(part, depth + 1) for part in item]
-            return {_as_key(copy(key, depth + 1)): copy(part, depth + 1) for key, part in item.items()}
-        return copy(_as_plain(item), depth)
 
-    return copy(thing, 0)
+def _copy(item: Any, depth: int, room: list[int]) -> Json:
+    kind = type(item)
+    # Each part is counted, so that one list that is shared a million times cannot explode later.
+    room[0] -= len(item) + 16 if kind is str else 16
+    if room[0] < 0:
+        raise InvalidValue(f"the value is larger than {MAX_VALUE_SIZE >> 20}MiB")
+    if kind is str:
+        if not item.isascii() and _SURROGATE.search(item):
+            raise InvalidValue("the text holds half of a surrogate pair, which is not Unicode")
+        return item
+    if kind is float:
+        return item if math.isfinite(item) else _refuse_constant(str(item))
+    if kind is int:
+        if item.bit_length() > 64:
+            room[0] -= item.bit_length() // 3
+            if item.bit_length() > MAX_DIGITS * math.log2(10):
+                raise InvalidValue(f"an integer has more than {MAX_DIGITS} digits")
+        return item
+    if item is None or kind is bool:
+        return item
+    if not (kind is dict or kind is list or isinstance(item, list | tuple | Mapping)):
+        return _copy(_as_plain(item), depth, room)
+    if depth >= MAX_DEPTH:
+        raise InvalidValue(f"the value is nested more than {MAX_DEPTH} deep")
+    depth += 1
+    if kind is list or (kind is not dict and not isinstance(item, Mapping)):
+        return [_copy(part, depth, room) for part in item]
+    copied = {}
+    for key, part in item.items():
+        if type(key) is str and key.isascii():
+            room[0] -= len(key) + 16
+        else:
+            key = _as_key(_copy(key, depth, room))
+        copied[key] = _copy(part, depth, room)
+    return copied
 
 
 def _as_key(key: Json) -> str:
@@ -94,14 +100,25 @@ def _refuse_constant(name: str) -> NoReturn:
     raise InvalidValue(f"{name} is not a JSON number")
 
 
-_decoder = json.JSONDecoder(parse_constant=_refuse_constant)
+def _read_float(written: str) -> float:
+    return number if math.isfinite(number := float(written)) else _refuse_constant(str(number))
+
+
+def _is_plainly_within_limits(text: str) -> bool:
+    """Spares most messages a walk through their values."""
+    small = len(text) < MAX_VALUE_SIZE // 32 and text.count("{") + text.count("[") <= MAX_DEPTH
+    return small and "\\u" not in text and (text.isascii() or not _SURROGATE.search(text))
+
+
+_decoder = json.JSONDecoder(parse_constant=_refuse_constant, parse_float=_read_float)
 _encoder = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
 
 
 def parse_json(text: str) -> Json:
     """Raises InvalidValue, with the position where there is one."""
     try:
-        return to_value(_decoder.decode(text))
+        value = _decoder.decode(text)
+        return value if _is_plainly_within_limits(text) else to_value(value)
     except json.JSONDecodeError as error:
         raise InvalidValue(f"{error.msg}: line {error.lineno}, column {error.colno}") from None
     except RecursionError:

@@ -14,7 +14,7 @@ class Table(StrEnum):
     COUNTS = "counts"  # subject, labels... -> integer
     FLOWS = "flows"  # flow -> FlowRecord
     VERSIONS = "versions"  # flow, number -> Version
-    RUNS = "runs"  # run -> Run
+    RUNS = "runs"  # run -> checksum + Run
     RUN_INDEX = "run_index"  # flow, status, run -> Ticket if queued
     CHILDREN = "children"  # run, child -> nothing
     INPUTS = "inputs"  # run -> checksum + [input, trigger]

@@ -3,27 +3,40 @@
 from collections.abc import Iterable, Iterator
 from itertools import product
 
-from ..engine.runs import Run, Ticket
+from ..engine.runs import STATUSES, Run, Ticket, time_of
 from ..engine.values import pack, unpack
-from .checksums import Damaged
+from .checksums import Damaged, seal, unseal
 from .layout import Table, key, prefix
-from .rows import merged_ids, row_of
+from .rows import distinct_firsts, merged_ids, row_of
 from .store import Tx
 
 as_row = row_of(Run)
 
 
 def get(tx: Tx, run: str) -> Run | None:
-    """Raises Damaged."""
     stored = tx.get(Table.RUNS, run.encode()) if 0 < len(run) < 100 else None
     try:
-        return None if stored is None else Run(*unpack(stored))
-    except (ValueError, TypeError):
-        raise Damaged(f"the record of the run {run} is damaged") from None
+        return None if stored is None else Run(*unpack(unseal(stored)))
+    except Damaged:
+        return _salvage(tx, run)
+
+
+def _salvage(tx: Tx, run_id: str) -> Run | None:
+    """What the other tables know of a run whose own record is damaged: enough to show, end and remove it."""
+    places = product(distinct_firsts(tx, Table.RUN_INDEX), STATUSES)
+    if not (place := next((one for one in places if tx.get(Table.RUN_INDEX, key(*one, run_id)) is not None), None)):
+        return None
+    run = Run(run_id, place[0], time_of(run_id), time_of(run_id), place[1], damaged=True, token=-1)
+    message = "the run's record is damaged, so how far it came is not known"
+    run.error = {"code": "unreadable", "message": message, "step": None}
+    run.ended_at = run.accepted_at if run.ended else None
+    run.key = next((held for held, holder in held_keys(tx, run.flow).items() if holder == run_id), None)
+    run.journal_parts = sum(1 for _ in tx.keys(Table.JOURNALS, prefix(run_id)))
+    return run
 
 
 def put(tx: Tx, run: Run, stored_status: str | None) -> None:
-    tx.save(Table.RUNS, run.id.encode(), as_row(run))
+    tx.put(Table.RUNS, run.id.encode(), seal(pack(as_row(run))))
     if run.parent and stored_status is None:
         tx.put(Table.CHILDREN, key(run.parent, run.id))
     if stored_status not in (None, run.status):

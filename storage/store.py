@@ -13,6 +13,7 @@ from ..engine.values import pack, unpack
 from .layout import FORMAT, Table
 
 StoreError = lmdb.Error
+STORE_FILE = "data.mdb"
 _MAP_BYTES = 2**40  # address space only: the file grows as it is used
 _MAX_KEY_BYTES = 511
 
@@ -85,14 +86,16 @@ class Tx:
             found = step()
 
 
+def open_environment(folder: Path, **options: Any) -> Any:
+    return lmdb.open(str(folder), _MAP_BYTES, max_dbs=64, max_readers=512, mode=0o700, lib_version=0, **options)
+
+
 class Store:
     def __init__(self, folder: Path, *, rehearsal: bool = False) -> None:
         """A rehearsal's store is thrown away, so it skips fsync, and its ids are the same each time."""
-        self.file = folder / "data.mdb"
+        self.file = folder / STORE_FILE
         try:
-            self._env = lmdb.open(
-                str(folder), _MAP_BYTES, max_dbs=64, max_readers=512, mode=0o700, lib_version=0, sync=not rehearsal
-            )
+            self._env = open_environment(folder, sync=not rehearsal)
             self._tables = {Table.META: self._env.open_db(Table.META.encode())}
             self._check_format(folder)
             with self._env.begin(write=True) as txn:
@@ -103,7 +106,7 @@ class Store:
                     identity = ["0" * 8, "0" * 32] if rehearsal else [secrets.token_hex(4), secrets.token_hex(16)]
                     tx.save(Table.META, b"identity", identity)
                 self.tag, self.seed = tx.load(Table.META, b"identity")
-            self._env.reader_check()
+            self.forget_dead_readers()
         except lmdb.Error as error:
             raise Refusal(500, "store_unreadable", f"the store in {folder} cannot be opened: {error}") from None
 
@@ -126,6 +129,10 @@ class Store:
         """Commits, with fsync, when the block ends. For the writer's thread only."""
         with self._env.begin(write=True) as txn:
             yield Tx(txn, self._tables)
+
+    def forget_dead_readers(self) -> None:
+        """A backup that was killed would keep every page from being reused."""
+        self._env.reader_check()
 
     def close(self) -> None:
         self._env.close()

@@ -95,7 +95,7 @@ class StagedPool(Pool):
     def __init__(
         self, hub: Hub, on_crash: Callable[[BaseException], None], shared: int, virtual: VirtualClock, world: MakeWorld
     ) -> None:
-        super().__init__(hub.pool, on_crash, hub, shared)
+        super().__init__(hub.pool, on_crash, hub, (shared, shared + 1))
         self.workers: list[StagedWorker] = self._workers  # type: ignore[assignment]
         self._clock, self._make_world = virtual, world
 

@@ -6,6 +6,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ..actors.actor import log
 from ..actors.host import Host
+from ..actors.hub import Hub
 from ..actors.transitions import guarding
 from ..engine.errors import Refusal
 from . import device_door
@@ -25,13 +26,8 @@ class Doors:
             return await self._others(scope, receive, send)
         try:
             reply = await self._route(scope["method"], path, Incoming(scope, receive))
-        except Refusal as refusal:
-            if flow := refusal.facts.pop("flow_without_secret", None):
-                self._host.hub.request(guarding.not_starting, flow, "", "secret")
-            reply = refused(refusal)
-        except Exception:
-            log.exception("a request to %r failed", scope["path"])
-            reply = internal_error()
+        except Exception as error:
+            reply = reply_to_failure(self._host.hub, error)
         return await reply(scope, receive, send)
 
     async def _route(self, method: str, path: list[str], incoming: Incoming) -> Reply:
@@ -46,6 +42,15 @@ class Doors:
             case ["devices", device, "commands", command]:
                 return _unless(method, "DELETE") or await device_door.confirm_command(host, device, command, incoming)
         raise Refusal(404, "not_found", "there is no such route")
+
+
+def reply_to_failure(hub: Hub, error: Exception) -> Reply:
+    if not isinstance(error, Refusal):
+        log.error("a request to a door failed", exc_info=error)
+        return internal_error()
+    if flow := error.facts.pop("flow_without_secret", None):
+        hub.request(guarding.not_starting, flow, "", "secret")
+    return refused(error)
 
 
 def _unless(method: str, allowed: str) -> Reply | None:

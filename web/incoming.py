@@ -1,8 +1,6 @@
 """Reads a request that carries input."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import lru_cache
 from urllib.parse import parse_qs
 
@@ -22,7 +20,7 @@ _CREDENTIAL = re.compile(r"auth|cookie|token|secret|passw|signature|hmac|jwt|cre
 class Incoming:
     __slots__ = ("_receive", "_scope", "headers")
 
-    def __init__(self, scope: Scope, receive: Receive) -> None:
+    def __init__(self, scope: Scope, receive: Receive | None = None) -> None:
         self._scope, self._receive = scope, receive
         self.headers: dict[str, str] = {}
         for raw_name, raw_value in scope["headers"]:
@@ -31,16 +29,15 @@ class Incoming:
 
     async def raw(self, limit: int) -> bytes:
         """The body as it was sent. One that is too large is refused without being read."""
-        if int(self.headers.get("content-length", 0)) > limit:
-            raise _too_big(limit)
+        assert self._receive
+        check_size(int(self.headers.get("content-length", 0)), limit)
         body = bytearray()
         while True:
             event = await self._receive()
             if event["type"] == "http.disconnect":
                 raise Refusal(400, "bad_body", "the connection closed before the body had arrived")
             body += event["body"]
-            if len(body) > limit:
-                raise _too_big(limit)
+            check_size(len(body), limit)
             if not event.get("more_body"):
                 return bytes(body)
 
@@ -68,17 +65,21 @@ def _is_credential(header: str) -> bool:
     return bool(_CREDENTIAL.search(header))
 
 
-def _too_big(limit: int) -> Refusal:
-    return Refusal(413, "msg_too_big", f"the body is larger than the {format_size(limit)} allowed")
+def check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise Refusal(413, "msg_too_big", f"the body is larger than the {format_size(limit)} allowed")
 
 
-@contextmanager
-def counting_oversize(hub: Hub, flows: list[Deployed]) -> Iterator[None]:
+class counting_oversize:
     """Counts a body that is refused for its size as a hit of `message_size`."""
-    try:
-        yield
-    except Refusal as refusal:
-        if refusal.code == "msg_too_big":
-            strictest = min(flows, key=lambda deployed: deployed.limits.message_size)
-            hub.request(guarding.count_hits, strictest.record.name, {"message_size": 1})
-        raise
+
+    def __init__(self, hub: Hub, flows: list[Deployed]) -> None:
+        self._hub, self._flows = hub, flows
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        if isinstance(error, Refusal) and error.code == "msg_too_big":
+            strictest = min(self._flows, key=lambda deployed: deployed.limits.message_size)
+            self._hub.request(guarding.count_hits, strictest.record.name, {"message_size": 1})

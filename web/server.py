@@ -1,16 +1,27 @@
 """The HTTP server: uvicorn on a socket that is bound before anything else starts."""
 
+import asyncio
 import ipaddress
+import resource
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
+from heapq import nsmallest
+from operator import attrgetter
+from typing import Any, cast
 
 import uvicorn
 from starlette.types import ASGIApp
 
+from ..actors.host import Host
 from ..engine.errors import Refusal
+from .connection import IDLE_PATIENCE_S, Connection
+from .quick_door import QuickDoor
 
 _CLOSING_PATIENCE_S = 5
+_TICKS_BETWEEN_LOOKS = 20  # of a tenth of a second
+_FILES_WANTED, _FILES_KEPT_FREE = 10_240, 128
 
 
 class Listener:
@@ -34,11 +45,13 @@ class Listener:
 
 
 class Server(uvicorn.Server):
-    def __init__(self, app: ASGIApp) -> None:
+    def __init__(self, host: Host, app: ASGIApp) -> None:
+        self._host = host
+        self._most_connections = max(_raise_file_limit() - _FILES_KEPT_FREE, _FILES_KEPT_FREE)
         super().__init__(
             uvicorn.Config(
                 app,
-                http="httptools",
+                http=self._new_connection,  # type: ignore[arg-type]
                 ws="none",
                 lifespan="off",
                 interface="asgi3",
@@ -47,12 +60,42 @@ class Server(uvicorn.Server):
                 server_header=False,
                 proxy_headers=False,
                 backlog=4096,
-                timeout_keep_alive=75,
+                timeout_keep_alive=IDLE_PATIENCE_S,
                 timeout_graceful_shutdown=_CLOSING_PATIENCE_S,
             )
         )
+
+    @cached_property
+    def _quick_door(self) -> QuickDoor:
+        return QuickDoor(self._host)
+
+    @property
+    def _connections(self) -> list[Connection]:
+        return cast(list[Connection], list(self.server_state.connections))
+
+    def _new_connection(self, **options: Any) -> Connection:
+        """Clients that only hold a connection open must not keep out those with something to say."""
+        if len(self.server_state.connections) >= self._most_connections:
+            unserved = (one for one in self._connections if not (one.is_being_served or one.transport.is_closing()))
+            for connection in nsmallest(self._most_connections // 10, unserved, key=attrgetter("quiet_since")):
+                connection.refuse(408, "too_slow", "the host needed this connection's place, so nothing was done")
+        return Connection(quick_door=self._quick_door, **options)
+
+    async def on_tick(self, counter: int) -> bool:
+        if not counter % _TICKS_BETWEEN_LOOKS:
+            now = asyncio.get_running_loop().time()
+            for connection in self._connections:
+                connection.close_if_slow(now)
+        return await super().on_tick(counter)
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         """The daemon's own thread takes the signals."""
         yield
+
+
+def _raise_file_limit() -> int:
+    usual, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = max(usual, _FILES_WANTED if most == resource.RLIM_INFINITY else min(most, _FILES_WANTED))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, most))
+    return wanted

@@ -7,11 +7,10 @@ from collections import Counter
 from ..actors.catalog import Catalog, Deployed
 from ..actors.commit import no_such_run
 from ..actors.hub import Hub
-from ..actors.run_ids import time_of
 from ..actors.transitions.records import month_of
 from ..actors.transitions.schedules import by_id
 from ..engine.journal import unpack_records
-from ..engine.runs import Run
+from ..engine.runs import Run, time_of
 from ..engine.timeline import timeline
 from ..engine.units import format_time
 from ..engine.values import Json, unpack

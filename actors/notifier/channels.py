@@ -18,10 +18,10 @@ import httpx
 from ...engine.delivery_settings import ChatSettings, SmtpSettings, is_web_address
 from ...engine.errors import StepError
 from ...engine.expressions import Template
+from ...engine.runs import time_of
 from ...engine.scopes import PlainScope
 from ...engine.settings import Settings
 from ...storage.deliveries import Delivery
-from ..run_ids import time_of
 from ..secrets import find_secret
 from .outbox import Outcome
 

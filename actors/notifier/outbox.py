@@ -4,13 +4,13 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from ...engine.model import DAY_S
+from ...engine.runs import time_of
 from ...storage import deliveries
 from ...storage.deliveries import Delivery
 from ...storage.layout import Table, key
 from ..actor import log
 from ..commit import Commit
 from ..hub import Hub
-from ..run_ids import time_of
 
 LONGEST_DELAY_S = 900
 _MOST_DISCARDED = 1000  # in one commit

@@ -25,6 +25,8 @@ def start(commit: Commit, run_id: str) -> None:
         return None  # its actor hears why from the transition that changed it
     if commit.hub.stop:  # it came after the actor's decision
         return commit.move(run, "queued")
+    if run.damaged:
+        return end(commit, run, "dropped", error=run.error, letter="rejected")
     if outward.is_elsewhere(commit, run.flow):
         return travel.send_home(commit, run)
     deployed = commit.hub.catalog.known[run.flow]
@@ -80,6 +82,8 @@ def reject(commit: Commit, run: Run) -> None:
 
 def _held(commit: Commit, run_id: str, token: int) -> Run | None:
     run = commit.run(run_id)
+    if run and run.damaged and run.status == "running":
+        requeue(commit, run)  # to be ended when it would start
     return run if run and run.token == token else None
 
 
@@ -164,15 +168,9 @@ def take_over(commit: Commit, run_id: str, token: int) -> None:
 
 
 def running(commit: Commit, flow: str | None = None) -> list[Run]:
-    """Without those that cannot be read, which must not hold up a start, a stop or a slot."""
     commit.write()
-    found = []
-    for run_id in list(runs.ids(commit.tx, [flow] if flow else commit.hub.catalog.known, ["running"])):
-        try:
-            found.append(commit.known_run(run_id))
-        except Damaged as damaged:
-            log.error("%s, so it cannot go on", damaged, extra={"run": run_id})
-    return found
+    ids = list(runs.ids(commit.tx, [flow] if flow else commit.hub.catalog.known, ["running"]))
+    return list(filter(None, map(commit.run, ids)))
 
 
 def take_over_all(commit: Commit) -> None:

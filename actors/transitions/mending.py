@@ -46,9 +46,13 @@ def retry(commit: Commit, run_id: str, from_step: str | None = None, dry_run: bo
     if run.status not in RETRYABLE:
         raise Refusal(409, "not_retryable", f"only a failed or cancelled run can be retried; this one is {run.status}")
     try:
+        if run.damaged:
+            raise Damaged
         records = unpack_records(journals.get(commit.tx, run))
     except Damaged:
-        raise Refusal(409, "not_retryable", "the run's journal is damaged, so what it did is not known") from None
+        raise Refusal(
+            409, "not_retryable", "the run's record or journal is damaged, so what it did is not known"
+        ) from None
     cut, again = _forgotten_from(commit, run, records, from_step) if from_step else (len(records), [])
     if not dry_run:
         kept = without_failure(records[:cut])
@@ -119,7 +123,7 @@ def replay_run(commit: Commit, run: Run) -> None:
     except Refusal as refusal:
         raise Refusal(409, "not_retryable", refusal.message) from None
     journals.replace(commit.tx, run)
-    run.version, run.started_at, run.children_left = None, None, {}
+    run.version, run.started_at, run.children_left, run.damaged = None, None, {}, False
     _reopen(commit, run)
 
 

@@ -85,7 +85,7 @@ def child_outputs(effect: Effect, *, children: list[str]) -> list[Json] | None:
         effect.run.children_left[effect.position] = left
         return None
     for child_id, child in zip(children, found, strict=True):
-        if child is None or child.status != "completed":
+        if child is None or child.status != "completed" or child.damaged:
             raise _child_failure(effect, child_id, child)
     try:
         outputs: list[Json] = to_value([child.output for child in found if child])

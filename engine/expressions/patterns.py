@@ -57,7 +57,7 @@ def _run(work: Work, text: str, pattern: str, ignorecase: bool, action: Callable
     compiled = compile_pattern(pattern, ignorecase)
     try:
         # Giving up the GIL for each short match would put it behind every busy thread.
-        result = action(compiled, timeout=min(_TIMEOUT_S, left / UNITS_PER_SECOND + 0.01), concurrent=False)
+        result = action(compiled, timeout=min(_TIMEOUT_S, max(work.seconds_left(), 0.01)), concurrent=False)
     except (TimeoutError, MemoryError):
         raise Invalid("the regular expression takes too long on this text") from None
     work.spend(max(int((thread_time() - started) * UNITS_PER_SECOND) - (left - work.left), 0))

@@ -91,6 +91,9 @@ class Builder:
         if isinstance(value, list):
             items = [self._nested(item, (*path, index)) for index, item in enumerate(value)]
             return lambda work: [item(work) for item in items]
+        if isinstance(value, dict) and not any("{" in key for key in value):
+            parts = [(key, self._nested(part, (*path, key))) for key, part in value.items()]
+            return lambda work: {key: part(work) for key, part in parts}
         if isinstance(value, dict):
             pairs = [
                 (self._nested(key, (*path, key), Work.text), self._nested(part, (*path, key)))

@@ -6,6 +6,7 @@ A unit stands for a byte that is made or about 4 ns of work. Whatever can grow p
 from collections.abc import Callable
 from datetime import datetime
 from decimal import Decimal
+from time import thread_time
 from typing import Any
 
 from ..values import MAX_VALUE_SIZE, as_text, to_value
@@ -14,20 +15,32 @@ from .scope import Scope
 
 BUDGET = 160_000_000
 UNITS_PER_SECOND = 250_000_000
+_UNITS_BETWEEN_LOOKS = 500_000
+_MOST_CPU_S = 0.6
 ITEM = 40  # one turn of a light Python loop
 
 
 class Work:
-    __slots__ = ("left", "scope")
+    __slots__ = ("_give_up_at", "_look_at", "left", "scope")
 
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
-        self.left = BUDGET
+        self.left, self._look_at, self._give_up_at = BUDGET, BUDGET - _UNITS_BETWEEN_LOOKS, 0.0
 
     def spend(self, units: int) -> None:
         self.left -= units
-        if self.left < 0:
-            raise Invalid("it needs more time or memory than an expression may use; a python step can do heavy work")
+        if self.left < self._look_at:
+            self._look_at = max(self.left - _UNITS_BETWEEN_LOOKS, 0)
+            if self.left < 0 or self.seconds_left() < 0:
+                raise Invalid(
+                    "it needs more time or memory than an expression may use; a python step can do heavy work"
+                )
+
+    def seconds_left(self) -> float:
+        """Units only estimate time, and a slow machine would take seconds over them."""
+        now = thread_time()
+        self._give_up_at = self._give_up_at or now + _MOST_CPU_S
+        return self._give_up_at - now
 
     def reserve_text(self, length: int) -> None:
         if length > MAX_VALUE_SIZE:

@@ -68,12 +68,12 @@ def test_a_damaged_record_stops_neither_the_host_nor_other_flows_and_hangs_no_ca
     with closing(Store(daemon.data)) as store, store.writing() as tx:
         tx.put(Table.RUNS, damaged.encode(), b"\xc1")
         tx.put(Table.GUARDS, key("guard", "scheduler"), b"\xc1")
-        tx.put(Table.RUN_INDEX, key("queue", "queued", damaged), b"\xc1")
+        tx.put(Table.RUN_INDEX, key("queue", "queued", "0" * 24), b"\xc1")
         tx.put(Table.COUNTS, key("accepted", "count"), b"\xc1")
     daemon.start()
     daemon.post("/api/flows/queue/runs", expect=503)
     daemon.api("POST", "/api/flows/count/runs", 500, headers={"Connection": "close"})
     for flow in ("run", "guard"):
         daemon.wait(daemon.trigger(flow), "completed")
-    assert f"the record of the run {damaged} is damaged" in daemon.log
+    assert "record is damaged" in daemon.wait(damaged, "dropped")["error"]["message"]
     assert daemon.terminate() == 0

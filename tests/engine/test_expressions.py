@@ -16,6 +16,7 @@ from fuseway.engine.expressions import (
 )
 from fuseway.engine.expressions.registry import HELPERS, METHODS, TESTS
 from fuseway.engine.values import to_value
+from support.exhausting import EXHAUSTING
 
 INPUT = {
     "n": 5,
@@ -110,20 +111,6 @@ INVALID = [
     "'a;b\\n1;2' | fromcsv", "'a\\tb\\n1\\t2' | fromcsv",
     "'{' | fromjson", "'a,a' | fromcsv", "'a,b\\n1' | fromcsv", "'a\\n\"1' | fromcsv", "'/w==' | b64decode",
     "'a' | regex_search('(' ~ '')", "'a' | regex_search('a', 2)", "'%s %s' % 1", "time('9999-12-31') + 1e9",
-]
-EXHAUSTING = [
-    "9 ** 9 ** 9", "'x' * 10 ** 10", "[[[0] * 9999] * 9999] * 9999", "range(10 ** 10)", "1 | round(-10 ** 9)",
-    "[[0] * 9999] * 9999 == [[0] * 9999] * 9999", "([[[0] * 999] * 999] * 999) | flatten",
-    "([[[0] * 999] * 999] * 999) | unique", "([['x' * 10 ** 6] * 999] * 999) | tojson",
-    "('x' * 99999) | replace('', 'y' * 99999)", "'%9999999999d' % 1", "'%.999999999f' | format(1.0)",
-    "range(99999) | join('x' * 99999)", "range(99999) | map('center', 10 ** 6)", "[1] | batch(10 ** 10, 0)",
-    "([10 ** 200000] * 99) | map('string')", "[10 ** 200000] * 99", "('1' * 10 ** 7) | int", "decimal('1e999999999')",
-    "decimal(9) ** (10 ** 9)", "range(99999) | select('in', range(99999))", "('a ' * 10 ** 7) | split",
-    "('a' * 60 ~ '!') is match('(a|aa)+$')", "(['a' * 22 ~ '!'] * 99999) | select('match', '(a|aa)+$')",
-    "'a' is match('((a{999}){999}){999}' ~ '')", "('a' * 10 ** 6) | regex_findall('(?=(.*))')",
-    "('a' * 99999) | regex_replace('', 'b' * 99999)", "(['x' * 10 ** 6] * 99999) | sort",
-    "('a' * 2 ** 22) is search('(?i)b' ~ 'a' * 400)",
-    "(',' * 10 ** 7) | fromcsv", "([{}] * 99999) | tocsv(range(99999))", "('\\n' * 99999) | indent(99999, true, true)",
 ]
 # fmt: on
 

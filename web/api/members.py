@@ -6,11 +6,11 @@ import time
 from fastapi import APIRouter, Request
 
 from ...actors.commit import Commit
-from ...actors.run_ids import time_of
 from ...actors.transitions import outward
 from ...engine.errors import Refusal, suggest
 from ...engine.members import ROLES, MemberId
 from ...engine.model import Model
+from ...engine.runs import time_of
 from ...engine.values import Json
 from ...storage import logs, tokens
 from ...storage.layout import Table

@@ -1,0 +1,22 @@
+"""How long each expression that is built to exhaust time or memory takes to fail."""
+
+import time
+
+from fuseway.engine.errors import StepError
+from fuseway.engine.expressions import compile_expression
+from fuseway.engine.scopes import PlainScope
+from support.exhausting import EXHAUSTING
+
+
+def seconds_to_fail(text):
+    template, began = compile_expression(text), time.monotonic()
+    try:
+        template.render(PlainScope({}, 0))
+    except StepError:
+        return time.monotonic() - began
+    raise AssertionError(f"{text} did not fail")
+
+
+print(f"The slowest of {len(EXHAUSTING)}:")
+for seconds, text in sorted(((seconds_to_fail(text), text) for text in EXHAUSTING), reverse=True)[:5]:
+    print(f"{seconds:.2f} s  {text}")

@@ -1,0 +1,132 @@
+"""How the host holds up with much of something: `bin/bench scale [store|flows|waits|flood] [--tenth]`."""
+
+import asyncio
+import statistics
+import sys
+import time
+from contextlib import closing
+from dataclasses import replace
+
+import uvloop
+from harness import BODY, RAISED_LIMITS, Sink, cpu_seconds, flows_for, megabytes, percentile, serving, until
+
+from fuseway.actors.run_ids import RunIds
+from fuseway.storage import counts, dues, endings, inputs, journals, runs
+from fuseway.storage.store import Store
+
+PARK = "on: webhook\nsteps: [wait: 30d, return: 1]"
+
+
+def multiply(store, original, copies, ids):
+    """Writes a real run again and again, with the store's own functions. Sending them all would take 15 minutes."""
+    with store.reading() as tx:
+        given, journal = inputs.get(tx, original.id), journals.get(tx, original)
+    for _ in range(copies // 1000):
+        with store.writing() as tx:
+            batch = [replace(original, id=ids.new(time.time()), journal_parts=0, journal_bytes=0) for _ in range(1000)]
+            for run in batch:
+                inputs.put(tx, run.id, given)
+                journals.append(tx, run, journal)
+                runs.put(tx, run, None)
+                if run.wake_at:
+                    dues.put(tx, dues.Due(run.wake_at, "wake", (run.id,)))
+            counts.add(tx, ("runs", original.flow, original.status), len(batch))
+            for start in range(0, len(batch) if original.ended else 0, 50):
+                endings.put(tx, "completed", time.time(), [run.id for run in batch[start : start + 50]])
+
+
+async def store(sink, scale):
+    files, each = {"fuseway.yaml": RAISED_LIMITS, "park.yaml": PARK, **flows_for(sink)}, int(1_000_000 * scale)
+    with serving(files) as full, serving(files) as empty:
+        for flow in ("park", "pipeline"):
+            await full.send(flow, [0])
+        await until(lambda: full.runs()["completed"] == full.runs()["waiting"] == 1)
+        full.kill()
+        with closing(Store(full.root / "data")) as stored:
+            with stored.reading() as tx:
+                originals = [runs.get(tx, run) for run in runs.newest_ids(tx)]
+            ids = RunIds(stored.tag, originals[0].id)
+            for original in originals:
+                multiply(stored, original, each, ids)
+        starts = []
+        for _ in range(3):
+            full.kill()
+            began = time.monotonic()
+            full.start()
+            await until(lambda: full.api("GET", "/api/status")["workers"])
+            starts.append(time.monotonic() - began)
+        assert full.runs()["waiting"] == full.runs()["completed"] == each + 1
+        pairs = [[await daemon.rate("pipeline", 6000) for daemon in (full, empty)] for _ in range(8)][1:]
+        rates = [statistics.median(column) for column in zip(*pairs, strict=True)]
+        return (
+            f"{each:,} parked and {each:,} finished ({full.file_megabytes():,.0f} MB): ready in "
+            f"{statistics.median(starts):.2f} s, {megabytes(full, 'Pss_Anon'):.0f} MB not mapped file, "
+            f"{rates[0]:,.0f} runs a second against {rates[1]:,.0f} with an empty store"
+        )
+
+
+async def flows(sink, scale):
+    lines = []
+    for number in (1, int(1000 * scale)):
+        began = time.monotonic()
+        with serving({f"flow-{n}.yaml": flows_for(sink)["pipeline.yaml"] + f"# {n}" for n in range(number)}) as daemon:
+            first_s = time.monotonic() - began
+            await daemon.rate("flow-0", 1)
+            await asyncio.sleep(2)
+            cpu = cpu_seconds(daemon)
+            await asyncio.sleep(20)
+            idle = (cpu_seconds(daemon) - cpu) / 20
+            lines.append(
+                f"{number:,}: {idle:.2%} of a core, {megabytes(daemon, 'Pss'):.0f} MB PSS, up in {first_s:.1f} s"
+            )
+    return "; ".join(lines)
+
+
+async def waits(_sink, scale):
+    count = int(100_000 * scale)
+    due = time.time() + 5 + count / 1800
+    with serving(
+        {"fuseway.yaml": RAISED_LIMITS, "park.yaml": f"on: webhook\nsteps: [wait: {{until: {due}}}]"}
+    ) as daemon:
+        await daemon.send("park", range(count))
+        await until(lambda: daemon.runs()["waiting"] == count or time.time() > due)
+        assert time.time() < due, "they were not all parked in time"
+        await asyncio.sleep(due - time.time())
+        answers, completed = [], 0
+        while completed < count:
+            began = time.monotonic()
+            completed = daemon.runs()["completed"]
+            answers.append((time.monotonic() - began) * 1000)
+            await asyncio.sleep(0.05)
+        return (
+            f"{count:,} due at once had all ended after {time.time() - due:.1f} s; meanwhile the API answered in "
+            f"{percentile(answers, 50):.0f} ms (p50), {percentile(answers, 99):.0f} ms (p99), {max(answers):.0f} ms at most"
+        )
+
+
+async def flood(sink, scale):
+    quiet_sink, connections = await Sink().start(), max(int(64 * scale), 1)
+    files = {"fuseway.yaml": RAISED_LIMITS, **flows_for(sink), "quiet.yaml": flows_for(quiet_sink)["pipeline.yaml"]}
+    with serving(files) as daemon:
+        flooding = asyncio.create_task(daemon.send("pipeline", range(10**9), connections, may_be_refused=True))
+        await asyncio.sleep(3)
+        connection, times, calls, began = await daemon.connect(), [], len(sink.arrivals), time.time()
+        for number in range(500):
+            sent = time.time()
+            assert await connection.post("/hooks/quiet", BODY % number) == 202
+            await quiet_sink.wait(number + 1)
+            times.append((quiet_sink.arrivals[number] - sent) * 1000)
+        flooding.cancel()
+        return (
+            f"beside {connections} connections and {(len(sink.arrivals) - calls) / (time.time() - began):,.0f} runs a "
+            f"second, the quiet flow's p50 was {percentile(times, 50):.0f} ms and its p99 {percentile(times, 99):.0f} ms"
+        )
+
+
+async def main():
+    cases = {case.__name__: case for case in (store, flows, waits, flood)}
+    for name in [name for name in sys.argv[1:] if name != "--tenth"] or cases:
+        print(f"{name}: {await cases[name](await Sink().start(), 0.1 if '--tenth' in sys.argv else 1)}")
+
+
+uvloop.run(main())

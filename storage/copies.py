@@ -1,0 +1,98 @@
+"""Copies of the store: backups, restoring one, and compaction. A copy takes its name only once it is whole."""
+
+import hashlib
+import os
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+import lmdb
+
+from ..engine.errors import Refusal
+from .store import STORE_FILE, Store, open_environment
+
+_SEAL = b"fuseway backup, sha256 "
+_TRAILER_BYTES = len(_SEAL) + 32
+_CHUNK_BYTES = 2**20
+
+
+def back_up(folder: Path, target: Path) -> None:
+    """The store as of one commit, and a checksum. The daemon may be running."""
+    with _draft_beside(target) as draft:
+        with draft.open("r+b") as file:
+            _copy_store(folder, file)
+            file.seek(0)
+            file.write(_SEAL + hashlib.file_digest(file, "sha256").digest())
+        _publish(draft, target)
+
+
+def restore(backup: Path, folder: Path) -> Path | None:
+    """The caller holds the folder's lock. Gives the name under which the store that was there is kept."""
+    store = folder / STORE_FILE
+    with _draft_beside(store) as draft:
+        _unseal(backup, draft)
+        Store(draft.parent).close()  # refuses a newer format
+        kept = store.with_name(f"{STORE_FILE}.replaced-{time.time_ns() // 10**6}") if store.exists() else None
+        if kept:
+            os.link(store, kept)
+        _replace_store(draft, store)
+    return kept
+
+
+def compact(folder: Path) -> None:
+    """The caller holds the folder's lock."""
+    with _draft_beside(folder / STORE_FILE) as draft:
+        with draft.open("wb") as file:
+            _copy_store(folder, file)
+        _replace_store(draft, folder / STORE_FILE)
+
+
+def _copy_store(folder: Path, file: BinaryIO) -> None:
+    try:
+        with closing(open_environment(folder, readonly=True)) as environment:
+            environment.copyfd(file.fileno(), compact=True)
+    except lmdb.Error as error:
+        raise Refusal(500, "store_unreadable", f"the store in {folder} cannot be copied: {error}") from None
+
+
+def _unseal(backup: Path, draft: Path) -> None:
+    digest, left = hashlib.sha256(), backup.stat().st_size - _TRAILER_BYTES
+    with backup.open("rb") as source, draft.open("wb") as copy:
+        while chunk := source.read(max(min(left, _CHUNK_BYTES), 0)):
+            digest.update(chunk)
+            left -= copy.write(chunk)
+        if source.read() != _SEAL + digest.digest():
+            raise Refusal(400, "bad_backup", f"{backup} is cut short, damaged or no backup, so nothing was restored")
+
+
+@contextmanager
+def _draft_beside(target: Path) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix=".fuseway-draft-", dir=target.parent) as folder:
+        (draft := Path(folder, STORE_FILE)).touch(0o600)
+        yield draft
+
+
+def _replace_store(draft: Path, store: Path) -> None:
+    # A backup that is still reading the old file must not share its table of readers with the new one.
+    store.with_name("lock.mdb").unlink(missing_ok=True)
+    if os.geteuid() == 0:  # under sudo, the daemon's own user must still be able to open it
+        owner = store.parent.stat()
+        os.chown(draft, owner.st_uid, owner.st_gid)
+    _publish(draft, store)
+
+
+def _publish(draft: Path, target: Path) -> None:
+    _sync(draft)
+    draft.replace(target)
+    _sync(target.parent)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
