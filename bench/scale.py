@@ -98,10 +98,7 @@ async def waits(_sink, scale):
             completed = daemon.runs()["completed"]
             answers.append((time.monotonic() - began) * 1000)
             await asyncio.sleep(0.05)
-        return (
-            f"{count:,} due at once had all ended after {time.time() - due:.1f} s; meanwhile the API answered in "
-            f"{percentile(answers, 50):.0f} ms (p50), {percentile(answers, 99):.0f} ms (p99), {max(answers):.0f} ms at most"
-        )
+        return f"{count:,} due at once had all ended after {time.time() - due:.1f} s; the API: {spread(answers)}"
 
 
 async def flood(sink, scale):
@@ -110,17 +107,20 @@ async def flood(sink, scale):
     with serving(files) as daemon:
         flooding = asyncio.create_task(daemon.send("pipeline", range(10**9), connections, may_be_refused=True))
         await asyncio.sleep(3)
-        connection, times, calls, began = await daemon.connect(), [], len(sink.arrivals), time.time()
+        connection, acks, times, calls, began = await daemon.connect(), [], [], len(sink.arrivals), time.time()
         for number in range(500):
             sent = time.time()
             assert await connection.post("/hooks/quiet", BODY % number) == 202
+            acks.append((time.time() - sent) * 1000)
             await quiet_sink.wait(number + 1)
             times.append((quiet_sink.arrivals[number] - sent) * 1000)
         flooding.cancel()
-        return (
-            f"beside {connections} connections and {(len(sink.arrivals) - calls) / (time.time() - began):,.0f} runs a "
-            f"second, the quiet flow's p50 was {percentile(times, 50):.0f} ms and its p99 {percentile(times, 99):.0f} ms"
-        )
+        rate = (len(sink.arrivals) - calls) / (time.time() - began)
+        return f"beside {connections} connections and {rate:,.0f} runs a second: ack {spread(acks)}; call {spread(times)}"
+
+
+def spread(times):
+    return f"p50 {percentile(times, 50):.0f} ms, p99 {percentile(times, 99):.0f} ms, at most {max(times):.0f} ms"
 
 
 async def main():

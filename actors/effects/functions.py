@@ -24,11 +24,14 @@ _MAX_FIELDS = 50
 
 class Functions:
     def __init__(self, workspace: Path) -> None:
+        self.loaded: dict[str, Callable[..., Any]] = {}
+        """Never stale, since a deploy replaces the worker."""
         self._workspace = workspace
         self._threads = ThreadPoolExecutor(max_workers=1024, thread_name_prefix="function")
 
     async def load(self, name: str) -> Callable[..., Any]:
-        return await asyncio.wrap_future(self._threads.submit(self.load_here, name))
+        self.loaded[name] = await asyncio.wrap_future(self._threads.submit(self.load_here, name))
+        return self.loaded[name]
 
     async def call(self, function: Callable[..., Any], args: dict[str, Json], context: step.Context) -> Json:
         return await asyncio.wrap_future(self._threads.submit(self.call_here, function, args, context))

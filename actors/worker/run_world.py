@@ -122,8 +122,9 @@ class RunWorld:
 
     async def python(self, call: PythonCall) -> Json:
         try:
-            self._arm(call, max(call.timeout_s, _IMPORT_PATIENCE_S))
-            function = await self._service.functions.load(call.function)
+            if (function := self._service.functions.loaded.get(call.function)) is None:
+                self._arm(call, max(call.timeout_s, _IMPORT_PATIENCE_S))
+                function = await self._service.functions.load(call.function)
             self.checkpoint()
             self._arm(call, call.timeout_s)
             return await self._service.functions.call(function, call.args, self.context_of(call))

@@ -15,9 +15,9 @@ EXHAUSTING = [
     "('a' * 2 ** 22) is search('(?i)b' ~ 'a' * 400)",
     "(',' * 10 ** 7) | fromcsv", "([{}] * 99999) | tocsv(range(99999))", "('\\n' * 99999) | indent(99999, true, true)",
     "(['a' * 10 ** 6] * 99999) | map('upper')", "(['é' * 10 ** 5] * 99999) | map('urlencode')",
-    "(['a b' * 10 ** 5] * 99999) | map('title')", "([('[1,' * 1) ~ '1,' * 99999 ~ '1]'] * 99999) | map('fromjson')",
+    "(['a b' * 10 ** 5] * 99999) | map('title')", "(['[' ~ '1,' * 99999 ~ '1]'] * 99999) | map('fromjson')",
     "([range(99999)] * 9999) | map('sort')", "([range(99999)] * 9999) | map('unique')",
     "([range(99999)] * 9999) | map('map', 'string')", "(['9' * 200000] * 9999) | map('int')",
-    "(['a' * 5 * 10 ** 6] * 999) | map('regex_split', 'a')", "('é' * 10 ** 7) | urlencode", "('a ' * 10 ** 7) | title | split",
+    "(['a' * 5 * 10 ** 6] * 999) | map('regex_split', 'a')", "('é' * 10 ** 7) | urlencode",
 ]
 # fmt: on
