@@ -122,9 +122,9 @@ class Daemon:
             time.sleep(0.01)
         self.url, self.token = address.read_text().strip(), (self.root / "data" / "token").read_text().strip()
 
-    def api(self, method, path):
+    def api(self, method, path, body=None):
         request = urllib.request.Request(
-            self.url + path, method=method, headers={"Authorization": f"Bearer {self.token}"}
+            self.url + path, body, method=method, headers={"Authorization": f"Bearer {self.token}"}
         )
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=PATIENCE_S) as reply:
             return json.load(reply)

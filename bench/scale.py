@@ -4,11 +4,13 @@ import asyncio
 import statistics
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from contextlib import closing
 from dataclasses import replace
 
 import uvloop
-from harness import BODY, RAISED_LIMITS, Sink, cpu_seconds, flows_for, megabytes, percentile, serving, until
+from harness import BODY, RAISED_LIMITS, Daemon, Sink, cpu_seconds, flows_for, megabytes, percentile, serving, until
 
 from fuseway.actors.run_ids import RunIds
 from fuseway.storage import counts, dues, endings, inputs, journals, runs
@@ -102,21 +104,35 @@ async def waits(_sink, scale):
 
 
 async def flood(sink, scale):
-    quiet_sink, connections = await Sink().start(), max(int(64 * scale), 1)
-    files = {"fuseway.yaml": RAISED_LIMITS, **flows_for(sink), "quiet.yaml": flows_for(quiet_sink)["pipeline.yaml"]}
-    with serving(files) as daemon:
-        flooding = asyncio.create_task(daemon.send("pipeline", range(10**9), connections, may_be_refused=True))
-        await asyncio.sleep(3)
-        connection, acks, times, calls, began = await daemon.connect(), [], [], len(sink.arrivals), time.time()
-        for number in range(500):
-            sent = time.time()
-            assert await connection.post("/hooks/quiet", BODY % number) == 202
-            acks.append((time.time() - sent) * 1000)
-            await quiet_sink.wait(number + 1)
-            times.append((quiet_sink.arrivals[number] - sent) * 1000)
+    connections = max(int(64 * scale), 1)
+    with serving({"fuseway.yaml": RAISED_LIMITS, **flows_for(sink)}) as daemon:
+        # In a process of its own, or the flood's own client and sink would delay what it sees.
+        with ProcessPoolExecutor(1, get_context("spawn")) as aside:
+            flooding = asyncio.create_task(daemon.send("pipeline", range(10**9), connections, may_be_refused=True))
+            await asyncio.sleep(3)
+            calls, began = len(sink.arrivals), time.time()
+            acks, times = await asyncio.wrap_future(aside.submit(probe, daemon.url, daemon.token))
         flooding.cancel()
         rate = (len(sink.arrivals) - calls) / (time.time() - began)
         return f"beside {connections} connections and {rate:,.0f} runs a second: ack {spread(acks)}; call {spread(times)}"
+
+
+def probe(url, token):
+    daemon = Daemon(None, ())
+    daemon.url, daemon.token = url, token
+
+    async def one_by_one():
+        sink, connection, acks, times = await Sink().start(), await daemon.connect(), [], []
+        daemon.api("PUT", "/api/flows/quiet", flows_for(sink)["pipeline.yaml"].encode())
+        for number in range(510):
+            sent = time.time()
+            assert await connection.post("/hooks/quiet", BODY % number) == 202
+            acks.append((time.time() - sent) * 1000)
+            await sink.wait(number + 1)
+            times.append((sink.arrivals[number] - sent) * 1000)
+        return acks[10:], times[10:]
+
+    return uvloop.run(one_by_one())
 
 
 def spread(times):
@@ -129,4 +145,5 @@ async def main():
         print(f"{name}: {await cases[name](await Sink().start(), 0.1 if '--tenth' in sys.argv else 1)}")
 
 
-uvloop.run(main())
+if __name__ == "__main__":
+    uvloop.run(main())
