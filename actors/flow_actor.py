@@ -21,6 +21,8 @@ from .messages import BreakerNote, BreakerQuestion, FlowMessage, Left, Offer, Pa
 from .transitions import guarding, intake, leases
 from .writer import Job
 
+_QUIET_RUNS = 4
+
 
 class FlowActor(Actor[FlowMessage]):
     def __init__(
@@ -86,10 +88,15 @@ class FlowActor(Actor[FlowMessage]):
             hub.cluster.full[self._name] = scheduler.fullness()
         self.deadline = scheduler.wake_at
         jobs, self._jobs, self._requests = self._jobs, [], []
-        hub.writer.post_all(jobs + self._breakers.unsaved())
+        self._post(jobs + self._breakers.unsaved(), quiet=len(scheduler.running) + scheduler.queue.waiting <= _QUIET_RUNS)
+
+    def _post(self, jobs: list[Job], *, quiet: bool) -> None:
+        for job in jobs:
+            job.flow, job.quiet = self._name, quiet
+        self._hub.writer.post_all(jobs)
 
     def abandon(self, messages: list[FlowMessage]) -> None:
-        self._hub.writer.post_all(self._jobs)
+        self._post(self._jobs, quiet=False)
         for message in (*self._requests, *messages):
             if isinstance(message, Offer) and not message.taken:
                 message.taken = True

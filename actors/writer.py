@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 from ..engine.errors import Refusal
 from ..storage.store import StoreError
@@ -15,12 +16,15 @@ from .messages import Answer
 if TYPE_CHECKING:
     from .hub import Hub
 
-_MOST_JOBS = 1024  # in one commit, so that a flood cannot delay every answer
+_FEWEST_JOBS, _MOST_JOBS = 64, 1024
+"""The bounds of how many one commit may take."""
+_JOB_S = 40e-6
 _RETRY_S = 0.25
 _GROWTH_BETWEEN_LOOKS = 0.005  # of max_size, before the janitor looks at the store's size again
 
 
-class Job(NamedTuple):
+@dataclass(slots=True)
+class Job:
     transition: Callable[..., Any]
     """Called with the Commit and `arguments`."""
     arguments: tuple[Any, ...] = ()
@@ -29,6 +33,10 @@ class Job(NamedTuple):
     """If the store fails, a refusable job is answered with 503. Any other is kept until it commits."""
     alone: bool = False
     """Gets a commit of its own, because later jobs must see what it does after the commit."""
+    flow: str = ""
+    """The flow whose actor sent it. One flow's jobs are never reordered."""
+    quiet: bool = False
+    """Its flow has little to do, so it may overtake a flood."""
 
 
 class _Spoiled(Exception):
@@ -45,19 +53,19 @@ class Writer(Actor[Job]):
         self._hub = hub
         self._jobs = hub.unwritten
         self._growth = 0
+        self._sync_s = 0.0
+        self._overtook = False
 
     def handle(self, messages: list[Job]) -> None:
         jobs = self._jobs
         jobs.extend(messages)
         self.deadline = None
         while jobs:
-            batch = [jobs.popleft()]
-            while jobs and len(batch) < _MOST_JOBS and not (batch[0].alone or jobs[0].alone):
-                batch.append(jobs.popleft())
+            batch = self._overtakers() or self._next_batch()
             try:
                 commit, results = self._commit(batch)
             except _Unfinished:
-                jobs.extendleft(job._replace(alone=True) for job in reversed(batch))
+                jobs.extendleft(replace(job, alone=True) for job in reversed(batch))
                 continue
             except BaseException as error:
                 jobs.extendleft(reversed(batch))
@@ -66,6 +74,27 @@ class Writer(Actor[Job]):
                 self._hold(error)
                 return
             self._announce(commit, batch, results)
+            jobs.extend(self.mailbox.take())
+
+    def _next_batch(self) -> list[Job]:
+        """A quiet flow waits for the commit under way, so that is kept short, unless the disk is the slow part."""
+        jobs, most = self._jobs, min(max(self._sync_s / _JOB_S, _FEWEST_JOBS), _MOST_JOBS)
+        batch = [jobs.popleft()]
+        while jobs and len(batch) < most and not (batch[0].alone or jobs[0].alone):
+            batch.append(jobs.popleft())
+        return batch
+
+    def _overtakers(self) -> list[Job]:
+        """They take every other commit at most."""
+        jobs, overtook, self._overtook = self._jobs, self._overtook, False
+        if overtook or not _FEWEST_JOBS // 4 < len(jobs) < 4 * _MOST_JOBS or not any(job.quiet for job in jobs):
+            return []
+        busy = {job.flow for job in jobs if job.alone or not job.quiet}
+        ahead, behind = [job for job in jobs if job.flow not in busy], [job for job in jobs if job.flow in busy]
+        jobs.clear()
+        jobs.extend(behind)
+        self._overtook = bool(ahead)
+        return ahead
 
     def _commit(self, batch: list[Job]) -> tuple[Commit, list[tuple[Any, Exception | None]]]:
         failed: dict[int, Exception] = {}
@@ -76,9 +105,11 @@ class Writer(Actor[Job]):
                     commit = Commit(self._hub, tx, clock.now())
                     results = [self._apply(commit, job, index, failed) for index, job in enumerate(batch)]
                     self._finish(commit, batch, failed)
+                    applied = clock.monotonic()
             except _Spoiled:
                 continue
             if tx.writes:
+                self._sync_s += (clock.monotonic() - applied - self._sync_s) / 8
                 self._wrote(tx.written_bytes, clock.monotonic() - began)
             return commit, results
 

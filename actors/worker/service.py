@@ -3,6 +3,7 @@
 import asyncio
 import socket
 import traceback
+from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,7 @@ from .link import Link
 from .run_world import RunWorld
 
 _PROGRESS_S = 0.1
+_STARTS_A_TURN = 8
 _WARM_UP = "steps: [{set: {a: 1}}, {if: true, then: [http: 'http://localhost']}, python: 'a:b']"
 
 
@@ -48,6 +50,7 @@ class Service:
         self.breakers: dict[str, dict[str, bool]] = {}
         self._runs: dict[tuple[str, int], RunWorld] = {}
         self._tasks: set[asyncio.Task[None]] = set()
+        self._unstarted: dict[str, deque[tuple[Any, ...]]] = {}
         self._sources: dict[tuple[str, int], str] = {}
         self._flows: dict[tuple[str, int], Flow] = {}
         self._limits: dict[str, Limits] = {}
@@ -85,11 +88,23 @@ class Service:
 
     def on_run(self, run: str, token: int, flow: str, version: int, *state: Any) -> None:
         world = self._runs[run, token] = self.world_for(run, token, flow)
-        task = self.loop.create_task(self._attempt(world, flow, version, self._sources[flow, version], *state))
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+        if not self._unstarted:
+            self.loop.call_soon(self._start_some)
+        self._unstarted.setdefault(flow, deque()).append((world, flow, version, self._sources[flow, version], *state))
         if not self._ticking:
             self._tick(self.loop.time())
+
+    def _start_some(self) -> None:
+        """A few of each flow in a turn of the loop, so that a burst of one delays no other."""
+        for flow, waiting in list(self._unstarted.items()):
+            for _ in range(min(len(waiting), _STARTS_A_TURN)):
+                task = self.loop.create_task(self._attempt(*waiting.popleft()))
+                self._tasks.add(task)
+                task.add_done_callback(self._tasks.discard)
+            if not waiting:
+                del self._unstarted[flow]
+        if self._unstarted:
+            self.loop.call_soon(self._start_some)
 
     def on_reply(self, run: str, token: int, request: int, accepted: bool, value: Any) -> None:
         if world := self._runs.get((run, token)):
