@@ -88,7 +88,9 @@ class FlowActor(Actor[FlowMessage]):
             hub.cluster.full[self._name] = scheduler.fullness()
         self.deadline = scheduler.wake_at
         jobs, self._jobs, self._requests = self._jobs, [], []
-        self._post(jobs + self._breakers.unsaved(), quiet=len(scheduler.running) + scheduler.queue.waiting <= _QUIET_RUNS)
+        self._post(
+            jobs + self._breakers.unsaved(), quiet=len(scheduler.running) + scheduler.queue.waiting <= _QUIET_RUNS
+        )
 
     def _post(self, jobs: list[Job], *, quiet: bool) -> None:
         for job in jobs:

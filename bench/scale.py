@@ -114,7 +114,9 @@ async def flood(sink, scale):
             acks, times = await asyncio.wrap_future(aside.submit(probe, daemon.url, daemon.token))
         flooding.cancel()
         rate = (len(sink.arrivals) - calls) / (time.time() - began)
-        return f"beside {connections} connections and {rate:,.0f} runs a second: ack {spread(acks)}; call {spread(times)}"
+        return (
+            f"beside {connections} connections and {rate:,.0f} runs a second: ack {spread(acks)}; call {spread(times)}"
+        )
 
 
 def probe(url, token):

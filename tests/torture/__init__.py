@@ -1,0 +1,1 @@
+"""Faults at random: a simulation, real processes killed under load, and fuzzing."""

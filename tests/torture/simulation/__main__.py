@@ -1,0 +1,48 @@
+"""`bin/simulate`"""
+
+import argparse
+import logging
+import sys
+import time
+from collections import Counter
+from contextlib import nullcontext
+from multiprocessing import get_context
+
+from .books import Violation
+from .bugs import BUGS
+from .run import Simulation
+
+
+def try_seed(seed):
+    try:
+        simulation = Simulation(seed).run()
+    except (Violation, Exception) as error:
+        return seed, repr(error), Counter()
+    return seed, None, simulation.happened + Counter(commits=simulation.commits, runs=len(simulation.books.stored))
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="bin/simulate")
+    parser.add_argument("--seeds", type=int, default=1000, help="how many to try")
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--replay", type=int, metavar="SEED", help="print one seed's history")
+    parser.add_argument("--plant", choices=BUGS, help="plant a bug")
+    options = parser.parse_args()
+    logging.disable()
+    with BUGS[options.plant]() if options.plant else nullcontext():
+        if options.replay is not None:
+            Simulation(options.replay, trace=print).run()
+            return
+        began, failures, happened = time.monotonic(), 0, Counter()
+        with get_context("fork").Pool(maxtasksperchild=20) as pool:
+            for seed, failure, seen in pool.imap(try_seed, range(options.first, options.first + options.seeds), 50):
+                happened += seen
+                failures += bool(failure)
+                if failure and failures <= 30:
+                    print(f"seed {seed}: {failure}", flush=True)
+    print(", ".join(f"{number:,} {what}" for what, number in happened.most_common()))
+    print(f"{options.seeds:,} seeds, {failures:,} failed, in {time.monotonic() - began:.0f} s")
+    sys.exit(bool(failures))
+
+
+main()

@@ -1,0 +1,115 @@
+"""What must hold, watched from outside the host so that it outlives each crash."""
+
+from collections import Counter, defaultdict
+
+from fuseway.engine.journal import BEGAN, CAUGHT, DONE, place_of, unpack_records
+from fuseway.engine.runs import ENDED
+from fuseway.engine.values import unpack
+from fuseway.storage import counts, flows, inputs, journals, letters, memory, outbox, runs
+
+from .flows import NAMES, settings
+
+LIMITS = settings.limits
+
+
+class Violation(BaseException):
+    """Not an Exception, which the host would take for an engine error and survive."""
+
+
+def require(holds, message):
+    if not holds:
+        raise Violation(message)
+
+
+class Books:
+    def __init__(self):
+        self.acknowledged = {}
+        """The run of each message."""
+        self.keys = defaultdict(set)
+        self.stored = {}
+        self.starts = defaultdict(list)
+        self.clock_was_set = False
+
+    def acknowledge(self, message, run):
+        require(self.acknowledged.setdefault(message, run) == run, f"message {message} has two runs")
+
+    def committed(self, changed, now):
+        """`changed` are the runs that a commit wrote."""
+        for run in changed:
+            before = self.stored.get(run.id)
+            require(
+                not before or before.status != "completed" or run.status == "completed", "a completed run ran again"
+            )
+            if run.version and not (before and before.version):
+                self.starts[run.flow].append(now)
+                recent = sum(now - at < 59 for at in self.starts[run.flow])
+                require(recent <= LIMITS.runs_per_minute or self.clock_was_set, f"{run.flow} passed runs_per_minute")
+            require(len(run.chain) <= LIMITS.hops, "a message passed hops")
+            self.stored[run.id] = run
+        live = [run for run in self.stored.values() if run.status in ("running", "waiting")]
+        running = Counter(run.flow for run in live if run.status == "running")
+        require(max(running.values(), default=0) <= LIMITS.concurrent_runs, "a flow passed concurrent_runs")
+        require(sum(bool(run.key) for run in live) <= 1, "two runs held one key")
+
+    def call(self, hub, run_id, step, key):
+        require(not hub.stop, "a call left under the emergency stop")
+        self.keys[run_id, step].add(key)
+        require(len(self.keys[run_id, step]) == 1, "a repeated call had another idempotency key")
+        with hub.store.reading() as tx:
+            records = _records(hub, tx, runs.get(tx, run_id))
+        require(
+            not any(label == step and mark in (DONE, CAUGHT) for label, mark, _ in records),
+            "a journaled call was repeated",
+        )
+
+    def audit(self, hub):
+        """For a host at rest."""
+        with hub.store.reading() as tx:
+            every = {run: runs.get(tx, run) for run in runs.newest_ids(tx)}
+            self._audit_messages(tx, every)
+            self._audit_effects(hub, tx, every)
+
+    def _audit_messages(self, tx, every):
+        for message, run in self.acknowledged.items():
+            require(run in every, f"the acknowledged message {message} is lost")
+        given = Counter(unpack(inputs.get(tx, run.id))[0]["n"] for run in every.values() if run.flow == "pay")
+        require(max(given.values(), default=0) <= 1, "a message ran twice")
+        for run in every.values():
+            require(run.status in ENDED, f"a run of {run.flow} is left {run.status}")
+            require(run.status != "dropped" or letters.get(tx, run.letter), "a message was dropped in silence")
+            require((run.error or {}).get("code") not in ("engine_error", "journal_mismatch"), f"{run.error}")
+        counted = +Counter(counts.under(tx, "runs"))
+        require(counted == Counter((run.flow, run.status) for run in every.values()), "the counts of runs are wrong")
+        require(sum(counts.under(tx, "accepted").values()) == len(every), "the count of messages is wrong")
+
+    def _audit_effects(self, hub, tx, every):
+        totals, pumps = defaultdict(list), 0
+        children = Counter(run.parent for run in every.values())
+        for run in every.values():
+            records = _records(hub, tx, run)
+            effects = [(label, value) for label, mark, value in records if mark == BEGAN]
+            totals[run.flow] += [value["output"] for label, value in effects if label == "count"]
+            pumps += sum(label == "pump" for label, _ in effects)
+            sent = [value["sent"] for label, value in effects if label in ("notes", "child", "loop")]
+            require(sum(sent) == children[run.id], "the messages that a run sent differ from its journal")
+            require(max(sent, default=0) <= LIMITS.fan_out, "a step passed fan_out")
+            if run.flow == "pay" and run.status == "completed":
+                require(self.keys[run.id, "first"] and self.keys[run.id, "last"], "a completed run skipped a call")
+                source = flows.get_version(tx, "pay", run.version).source
+                require(f"version: {run.output['version']}}}" in source, "a run changed its version")
+        for flow in NAMES:
+            kept = memory.get(tx, flow, "runs")
+            exact = sorted(totals[flow]) == list(range(1, (kept.value if kept else 0) + 1))
+            require(exact, f"the memory of {flow} was not added to exactly once a run")
+        commands = sorted(command["at"] for command in outbox.history("pump").newest(tx))
+        require(len(commands) == pumps, "the commands differ from the journals")
+        apart = zip(commands, commands[LIMITS.device_commands_per_minute :], strict=False)
+        require(self.clock_was_set or all(b - a >= 59.9 for a, b in apart), "device_commands_per_minute was passed")
+
+
+def _records(hub, tx, run):
+    flow = hub.catalog.version(tx, run.flow, run.version)
+    return [
+        (flow.by_place[place_of(record.position)].label, record.mark, record.value)
+        for record in unpack_records(journals.get(tx, run))
+    ]

@@ -1,0 +1,270 @@
+"""One seed's history: messages, faults and a person's actions, then calm, and then the audit."""
+
+import os
+import tempfile
+from collections import Counter
+from contextlib import contextmanager, suppress
+from copy import copy
+from functools import partial
+from pathlib import Path
+from random import Random
+from unittest.mock import patch
+
+import lmdb
+
+from fuseway.actors.admission import Arrival, offer
+from fuseway.actors.transitions import guarding, mending, signals
+from fuseway.actors.transitions.deploying import deploy
+from fuseway.engine.errors import Refusal
+from fuseway.engine.runs import ENDED
+from fuseway.storage import guards, letters, runs
+from fuseway.testing.stage import Stage
+from fuseway.testing.virtual_time import TICK_S, VirtualClock
+
+from .books import Books, require
+from .flows import KINDS, NAMES, cached_load, deployment, settings
+from .world import SimulatedWorld
+
+_MOST_TURNS = 50_000
+_IN_MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
+
+
+class Crash(BaseException):
+    pass
+
+
+class Simulation:
+    def __init__(self, seed, *, crash_at=None, trace=None):
+        """`crash_at` is a commit's number and "before" or "after"; with it, no other commit crashes."""
+        self.random = random = Random(seed)
+        self.clock, self.books, self.happened = VirtualClock(1_900_000_000), Books(), Counter()
+        self.stage, self.commits = None, 0
+        self.failure_rate = random.choice((0, 0.1, 0.4))
+        self._crash_rate, self._crash_at = 0 if crash_at else random.choice((0, 0.01, 0.04)), crash_at
+        self._trace, self._written = trace, {}
+        self._version, self._frozen, self._disk_full_until, self._calm = 1, {}, 0, False
+        self._sent, self._messages, self._turns = {}, 0, 0
+
+    def note(self, what, *details):
+        self.happened[what] += 1
+        if self._trace:
+            self._trace(f"{self.clock.elapsed:10.4f}", what, *details)
+
+    def run(self):
+        real_put = runs.put
+
+        def put(tx, run, stored_status):
+            self._written[run.id] = copy(run)
+            real_put(tx, run, stored_status)
+
+        with (
+            tempfile.TemporaryDirectory(dir=_IN_MEMORY) as self._data,
+            self.clock.installed(),
+            patch.object(runs, "put", put),
+            patch("fuseway.actors.catalog.load_flow", cached_load),
+            patch("fuseway.actors.stop_flag.StopFlag.sync"),
+        ):
+            try:
+                self._start()
+                self._storm()
+                self._calm_down()
+                self.books.audit(self.stage.hub)
+            finally:
+                self.stage.close()
+        return self
+
+    # The host's life
+
+    def _start(self):
+        while True:
+            if self.stage:
+                self.stage.close()
+                self.clock.advance(self.random.choice((0.01, 0.5, 5)))
+            self.stage = Stage(Path(self._data), Path(self._data), settings, self.clock)
+            store = self.stage.hub.store
+            store.writing = partial(self._writing, store.writing)
+            self._disk_full_until = 0
+            with suppress(Crash):
+                return self.stage.start(deployment(self._version), partial(SimulatedWorld, self), workers=2)
+
+    @contextmanager
+    def _writing(self, real_writing):
+        self._written.clear()
+        with real_writing() as tx:
+            yield tx
+            if not tx.writes:
+                return
+            self.commits += 1
+            self._maybe_crash("before")
+            if self.clock.elapsed < self._disk_full_until:
+                raise lmdb.Error("No space left on device")
+        if self._trace:
+            self.note("commit", *(f"{run.flow}:{run.id}:{run.status}" for run in self._written.values()))
+        self.books.committed(self._written.values(), self.clock.elapsed)
+        self._maybe_crash("after")
+
+    def _maybe_crash(self, when):
+        if (self.random.random() < self._crash_rate and not self._calm) or self._crash_at == (self.commits, when):
+            self.note(f"crash {when} a commit")
+            raise Crash
+
+    def _turn(self, until):
+        """One player moves, chosen at random; or time passes, but not beyond `until`. False if nothing is left."""
+        self._turns += 1
+        require(self._turns < _MOST_TURNS, "the host never comes to rest")
+        now = self.clock.elapsed
+        waiting = [(max(patience, self._frozen.get(one, 0) - now), one) for patience, one in self.stage.waiting()]
+        if due := [one for patience, one in waiting if patience <= 0]:
+            try:
+                self.random.choice(due).turn()
+            except Crash:
+                self._start()
+        elif now < until:
+            self.clock.advance(min([until - now, *(patience for patience, _ in waiting)]) + 2 * TICK_S)
+        else:
+            return False
+        return True
+
+    def _pass(self, seconds):
+        until = self.clock.elapsed + seconds
+        while self._turn(until):
+            pass
+
+    # The storm
+
+    def _storm(self):
+        random = self.random
+        troubles = random.sample(self._troubles(), random.randint(1, 5))
+        for _ in range(random.randint(8, 18)):
+            (self._send if random.random() < 0.4 else random.choice(troubles))()
+            if random.random() < 0.3:
+                self._pass(random.choice((0.03, 0.3, 0.3, 1, 4, 35)))
+            for _ in range(random.randrange(16)):
+                self._turn(self.clock.elapsed + 0.01)
+
+    def _troubles(self):
+        return [
+            *(self._kill_worker, self._freeze_worker, self._kill_host, self._fill_disk, self._set_clock),
+            *(self._deploy, self._pause_or_resume, self._stop_or_lift, self._cancel_or_retry, self._replay),
+            *(self._signal, self._send_again),
+        ]
+
+    def _send(self, given=None):
+        if given is None:
+            self._messages += 1
+            given = {"n": self._messages, "kind": self.random.choice(KINDS)}
+        self._sent[given["n"]] = given
+        self.note("message", given)
+
+        def answer(run, error):
+            if not error:
+                self.books.acknowledge(given["n"], run)
+
+        hub = self.stage.hub
+        arrival = Arrival("webhook", given, {}, self.clock.wall, sender_id=str(given["n"]))
+        offer(hub, hub.catalog.get("pay"), arrival, answer)
+
+    def _send_again(self):
+        if self._sent:
+            self._send(self.random.choice(list(self._sent.values())))
+
+    def _some_worker(self):
+        workers = self.stage.pool.workers
+        speaking = [worker for worker in workers if worker.wire.to_host]
+        return self.random.choice(speaking or [worker for worker in workers if worker.leases] or workers or [None])
+
+    def _kill_worker(self):
+        for _ in range(self.random.choice((0, 30))):  # until a frame is on its way
+            if not any(worker.wire.to_host for worker in self.stage.pool.workers):
+                self._turn(self.clock.elapsed + 0.3)
+        if worker := self._some_worker():
+            worker.kill()
+            kept = self.random.choice((0, self.random.randint(0, len(worker.wire.to_host)), 2**30))
+            self.note("frames lost" if worker.wire.to_host[kept:] else "worker killed")
+            del worker.wire.to_host[kept:]
+
+    def _freeze_worker(self):
+        if worker := self._some_worker():
+            seconds = self.random.choice((0.2, 1, 3))
+            self.note("worker frozen past its lease" if seconds > 2 else "frames late")
+            self._frozen[worker] = self.clock.elapsed + seconds
+            if worker.leases and self.random.random() < 0.3:  # so that its late frames are stale too
+                self._ask(mending.cancel, run := min(worker.leases)[0], "owner")
+                self._ask(mending.retry, run)
+
+    def _kill_host(self):
+        self.note("host killed")
+        self._start()
+
+    def _fill_disk(self):
+        self.note("disk full")
+        self._disk_full_until = self.clock.elapsed + self.random.choice((0.1, 1))
+
+    def _set_clock(self):
+        self.note("clock set")
+        self.books.clock_was_set = True
+        self.clock.wall += self.random.choice((-3600, 3600))
+
+    def _ask(self, transition, *arguments, alone=False):
+        self.note(
+            "signal" if transition is signals.send else transition.__name__,
+            *(argument for argument in arguments if isinstance(argument, str)),
+        )
+        return self.stage.hub.request(transition, *arguments, alone=alone)
+
+    def _deploy(self):
+        self._version += 1
+        self._ask(deploy, deployment(self._version, replace=self.random.random() < 0.3), alone=True)
+
+    def _resume(self, flow):
+        def resume(commit):
+            was_paused = guards.get_pause(commit.tx, flow)
+            guarding.resume(commit, flow, "owner", "api")
+            if was_paused:  # a resumed flow begins a new minute
+                self.books.starts[flow].clear()
+
+        self._ask(resume)
+
+    def _pause_or_resume(self):
+        flow = self.random.choice(NAMES[:2])
+        self._ask(guarding.pause, flow, "owner", "api") if self.random.random() < 0.5 else self._resume(flow)
+
+    def _stop_or_lift(self):
+        self.note("lift" if self.stage.hub.stop else "stop")
+        (self.stage.emergency.lift if self.stage.hub.stop else self.stage.emergency.stop)("owner", "api")
+
+    def _some_run(self, fits):
+        return self.random.choice([run for run in self.books.stored.values() if fits(run)] or [None])
+
+    def _cancel_or_retry(self):
+        if run := self._some_run(lambda run: run.status not in ("completed", "dropped")):
+            if not run.ended:
+                self._ask(mending.cancel, run.id, "owner")
+            if run.ended or self.random.random() < 0.5:
+                self._ask(mending.retry, run.id)
+
+    def _replay(self):
+        def replay(commit, letter):
+            # One that was redeployed starts afresh, so its effects would rightly happen again.
+            if (found := letters.get(commit.tx, letter)) and found.reason != "redeployed":
+                mending.replay(commit, letter)
+
+        if run := self._some_run(lambda run: run.letter):
+            self._ask(replay, run.letter)
+
+    def _signal(self):
+        if run := self._some_run(lambda run: run.flow == "pay" and not run.ended):
+            self._ask(signals.send, run.id, "go", None)
+
+    # The calm
+
+    def _calm_down(self):
+        self._calm, self.failure_rate, self._disk_full_until = True, 0, 0
+        for patience_s in (1, 5, 70, 70, 70, 70, *[3600] * 20):
+            self._pass(patience_s)
+            if all(run.status in ENDED for run in self.books.stored.values()):
+                return
+            self.stage.emergency.lift("owner", "api")
+            self._pass(0)
+            for flow in NAMES:
+                self._resume(flow)
