@@ -48,6 +48,8 @@ class Pool(Actor[PoolMessage]):
         self._hub, (self._fewest_shared, self._most_shared) = hub, shared
         self._workers: list[WorkerProcess] = []
         self._holders: dict[tuple[str, int], WorkerProcess] = {}
+        self._next_leases: dict[str, Lease | None] = {}
+        """Each run that a worker holds. Its next lease waits, or the two could both make the same call."""
         self._for_shared: deque[Lease] = deque()
         self._for_solo: dict[str, deque[Lease]] = {}
         """By flow, in the order of their turns."""
@@ -101,9 +103,10 @@ class Pool(Actor[PoolMessage]):
 
     def _receive(self, message: PoolMessage) -> None:
         if isinstance(message, Lease):
-            waiting = self._for_solo.setdefault(message.flow, deque()) if message.solo else self._for_shared
-            if self._reclaimed:
-                waiting.append(message)
+            if message.run in self._next_leases:
+                self._next_leases[message.run] = message
+            elif self._reclaimed:
+                self._enqueue(message)
         elif isinstance(message, Reclaimed):
             self._reclaimed = self._reclaimed or message.asked_by is self
         elif isinstance(message, ToRun):
@@ -131,6 +134,8 @@ class Pool(Actor[PoolMessage]):
             worker.send("halt", *halt)
             worker.halted = worker.solo
             return
+        if (following := self._next_leases.get(halt.run)) and following.token == halt.token:
+            self._next_leases[halt.run] = None
         for waiting in (self._for_shared, *self._for_solo.values()):
             if lease := next((lease for lease in waiting if lease[:2] == halt), None):
                 waiting.remove(lease)
@@ -177,7 +182,7 @@ class Pool(Actor[PoolMessage]):
         if outcome:
             worker.leases.remove((run, token))
             worker.halted = False
-            del self._holders[run, token]
+            self._release(run, token)
         self._jobs.append(
             Job(leases.report, (run, token, progress, outcome), partial(self._answer, run, token, request))
         )
@@ -225,6 +230,14 @@ class Pool(Actor[PoolMessage]):
 
     # Leases
 
+    def _enqueue(self, lease: Lease) -> None:
+        (self._for_solo.setdefault(lease.flow, deque()) if lease.solo else self._for_shared).append(lease)
+
+    def _release(self, run: str, token: int) -> None:
+        del self._holders[run, token]
+        if following := self._next_leases.pop(run, None):
+            self._enqueue(following)
+
     def _dispatch(self) -> None:
         shared = [worker for worker in self._workers if worker.ready and not worker.solo]
         while shared and self._for_shared:
@@ -246,6 +259,7 @@ class Pool(Actor[PoolMessage]):
 
     def _give(self, worker: WorkerProcess, lease: Lease) -> None:
         self._holders[lease.run, lease.token] = worker
+        self._next_leases[lease.run] = None
         worker.give(lease)
 
     def _write(self) -> None:
@@ -336,7 +350,7 @@ class Pool(Actor[PoolMessage]):
         worker.close()
         overran = b"".join(record for at, record in worker.overruns.values() if at <= overran_by)
         for lease in worker.leases:
-            del self._holders[lease]
+            self._release(*lease)
             self._jobs.append(Job(take_back, (*lease, overran) if overran else lease))
 
     def _wind_down(self, now: float, until: float, done: Callable[[], None]) -> None:

@@ -5,9 +5,9 @@ import statistics
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from contextlib import closing
 from dataclasses import replace
+from multiprocessing import get_context
 
 import uvloop
 from harness import BODY, RAISED_LIMITS, Daemon, Sink, cpu_seconds, flows_for, megabytes, percentile, serving, until

@@ -9,7 +9,7 @@ from .guards.age import AgeClock
 from .guards.failure_streak import FailureStreak
 from .guards.pace import Pace
 from .guards.start_rate import StartRate
-from .guards.window import SlidingWindow
+from .guards.window import MINUTE_S, SlidingWindow
 from .limits import Limits
 from .runs import ENDED, Ticket
 
@@ -146,6 +146,8 @@ class Scheduler:
 
     def decide(self, now: float) -> Decisions:
         self.wake_at = None
+        if self._held_until > now + MINUTE_S:  # the clock was set back, and a loop would pass for held work
+            self._held_until = now
         self._expire(now)
         self._start_runs(now)
         self._decisions.state_changed |= self._age.excuse(self.paused or self._paced, now)
@@ -172,7 +174,7 @@ class Scheduler:
 
     def _may_start(self, ticket: Ticket, lane: int, now: float) -> bool:
         interval_s, limit = self.rules.start_interval_s, self.rules.limits.runs_per_minute
-        live = ticket.queued_at > self._held_until
+        live = self._held_until < ticket.queued_at < now + MINUTE_S
         if interval_s and (due := self._pace.next_start_at(now, interval_s)) > now:
             return self._wait_until(due)
         if lane == FROM_INSIDE:

@@ -29,6 +29,8 @@ class Books:
         self.stored = {}
         self.starts = defaultdict(list)
         self.clock_was_set = False
+        self.violation = None
+        """One that was found inside a worker's task, which would swallow it."""
 
     def acknowledge(self, message, run):
         require(self.acknowledged.setdefault(message, run) == run, f"message {message} has two runs")
@@ -52,6 +54,12 @@ class Books:
         require(sum(bool(run.key) for run in live) <= 1, "two runs held one key")
 
     def call(self, hub, run_id, step, key):
+        try:
+            self._check_call(hub, run_id, step, key)
+        except Violation as violation:
+            self.violation = self.violation or violation
+
+    def _check_call(self, hub, run_id, step, key):
         require(not hub.stop, "a call left under the emergency stop")
         self.keys[run_id, step].add(key)
         require(len(self.keys[run_id, step]) == 1, "a repeated call had another idempotency key")
@@ -88,6 +96,8 @@ class Books:
         for run in every.values():
             records = _records(hub, tx, run)
             effects = [(label, value) for label, mark, value in records if mark == BEGAN]
+            inside = [label for label, _ in effects if label in ("count", "pump", "notes", "child", "loop")]
+            require(len(set(inside)) == len(inside), "an inside effect did not happen exactly once")
             totals[run.flow] += [value["output"] for label, value in effects if label == "count"]
             pumps += sum(label == "pump" for label, _ in effects)
             sent = [value["sent"] for label, value in effects if label in ("notes", "child", "loop")]

@@ -15,7 +15,6 @@ import lmdb
 from fuseway.actors.admission import Arrival, offer
 from fuseway.actors.transitions import guarding, mending, signals
 from fuseway.actors.transitions.deploying import deploy
-from fuseway.engine.errors import Refusal
 from fuseway.engine.runs import ENDED
 from fuseway.storage import guards, letters, runs
 from fuseway.testing.stage import Stage
@@ -119,6 +118,8 @@ class Simulation:
                 self.random.choice(due).turn()
             except Crash:
                 self._start()
+            if self.books.violation:
+                raise self.books.violation
         elif now < until:
             self.clock.advance(min([until - now, *(patience for patience, _ in waiting)]) + 2 * TICK_S)
         else:

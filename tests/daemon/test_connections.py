@@ -1,0 +1,83 @@
+"""Clients that are slow, half open, hasty or odd, on the short way and on uvicorn's."""
+
+import json
+import re
+import socket
+from contextlib import ExitStack
+
+from support.waiting import PATIENCE_S, until
+
+ECHO = "on: webhook\nsteps: [return: '{{ input }}']"
+
+
+def request(body, extra=b""):
+    return b"POST /hooks/echo?a=1 HTTP/1.1\r\nHost: x\r\n%bContent-Length: %d\r\n\r\n%b" % (extra, len(body), body)
+
+
+def connect(daemon, sent=b""):
+    client = socket.create_connection(("127.0.0.1", int(daemon.url.rpartition(":")[2])), PATIENCE_S)
+    client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    client.sendall(sent)
+    return client
+
+
+def answers(client):
+    """Each status and body, until the host hangs up."""
+    heard = b""
+    with client:
+        try:
+            while more := client.recv(65536):
+                heard += more
+        except ConnectionResetError:
+            pass
+    found = re.findall(rb"HTTP/1.1 (\d+).*?\r\n\r\n(.*?)(?=HTTP/1.1 |\Z)", heard, re.DOTALL)
+    return [(int(status), body) for status, body in found]
+
+
+def test_requests_are_answered_in_order_however_their_bytes_are_cut(daemon):
+    daemon.start(echo=ECHO)
+    chunked = b"POST /hooks/echo HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n1\r\n3\r\n0\r\n\r\n"
+    stream = request(b"1") + request(b"") + request(b"2") + chunked + request(b"4", b"Connection: close\r\n")
+    for size in (1, 7, 60, len(stream)):
+        client = connect(daemon)
+        for start in range(0, len(stream), size):
+            client.sendall(stream[start : start + size])
+        runs = [daemon.wait(json.loads(body)["run"], "completed") for _, body in answers(client)]
+        assert [run["output"] for run in runs] == [1, None, 2, 3, 4]
+        assert runs[0]["trigger"]["query"] == runs[4]["trigger"]["query"] == {"a": "1"}
+
+    for odd, status in [
+        (request(b"1", b"Content-Length: 2\r\n"), 400),
+        (request(b"1", b"Transfer-Encoding: chunked\r\n"), 400),
+        (request(b"1", b"Bad Name: 1\r\n"), 400),
+        (b"POST /hooks/echo HTTP/1.1\r\nContent-Length: -1\r\n\r\n", 400),
+        (b"POST /hooks/echo HTTP/1.1\r\nLong: " + b"x" * 66_000, 431),
+    ]:
+        assert [found for found, _ in answers(connect(daemon, odd))] == [status]
+    assert len(daemon.items("/api/runs")) == 20
+
+
+def test_slow_and_half_open_clients_are_let_go_and_start_nothing(daemon, partner):
+    impatient = "from fuseway.web import connection\nconnection.REQUEST_PATIENCE_S = 1"
+    partner.hold("/slow")
+    daemon.start(prelude=impatient, echo=ECHO, slow="on: webhook\nsteps: [http: PARTNER/slow]")
+    patient = connect(daemon, request(b"", b"Prefer: wait=60\r\nConnection: close\r\n").replace(b"echo", b"slow"))
+    halves = (b"", b"POST /hoo", request(b"12345")[:-2], request(b"12345", b"Prefer: x\r\n")[:-2], b"GET /healthz HT")
+    stalled = [connect(daemon, half) for half in halves]
+    gone = connect(daemon, request(b"12345")[:-2])
+    gone.shutdown(socket.SHUT_WR)
+    daemon.wait(daemon.hook("echo"), "completed")
+    assert [[status for status, _ in answers(client)] for client in (*stalled, gone)] == [[], *[[408]] * 4, []]
+    partner.release("/slow")
+    assert [status for status, _ in answers(patient)] == [200], "one that the host keeps waiting is not slow"
+    assert len(daemon.items("/api/runs")) == 2 and "Traceback" not in daemon.log
+
+
+def test_idle_connections_give_way_when_descriptors_run_short(daemon):
+    daemon.start(prelude="import resource\nresource.setrlimit(resource.RLIMIT_NOFILE, (300, 300))", echo=ECHO)
+    with ExitStack() as stack:
+        for _ in range(400):
+            stack.enter_context(connect(daemon, request(b"1"))).recv(1000)
+        until(
+            lambda: daemon.client_for(daemon.token).get("/api/status").json()["runs"]["completed"] == 400, "every run"
+        )

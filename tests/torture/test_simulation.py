@@ -1,0 +1,54 @@
+"""A few hundred seeds, a crash at each commit of one history, and bugs that the simulation must find."""
+
+from collections import Counter
+
+import pytest
+
+from torture.simulation.books import Violation
+from torture.simulation.bugs import BUGS
+from torture.simulation.run import Simulation
+
+
+@pytest.mark.parametrize("first", range(0, 300, 100))
+def test_the_books_balance_whatever_happens(first):
+    happened = Counter()
+    for seed in range(first, first + 100):
+        try:
+            happened += Simulation(seed).run().happened
+        except Violation as violation:
+            pytest.fail(f"{violation}; see bin/simulate --replay {seed}")
+    assert {"frames lost", "frames late", "worker frozen past its lease", "deploy", "pause", "stop"} <= happened.keys()
+
+
+def test_a_crash_on_either_side_of_every_commit_loses_nothing():
+    commits = Simulation(3, crash_at=(0, "never")).run().commits
+    assert commits > 20
+    for number in range(1, commits + 1):
+        for when in ("before", "after"):
+            assert Simulation(3, crash_at=(number, when)).run().happened[f"crash {when} a commit"]
+
+
+def test_a_seed_replays():
+    histories = [[], []]
+    for history in histories:
+        Simulation(7, trace=lambda *line, history=history: history.append(line)).run()
+    assert histories[0] == histories[1] != []
+
+
+@pytest.mark.parametrize(
+    ("bug", "finding"),
+    [
+        ("early-acknowledgement", "is lost|has two runs"),
+        ("effect-without-record", "exactly once|differ from"),
+        ("stale-journal", "journaled call was repeated|exactly once|differ from"),
+        ("extra-slot", "concurrent_runs"),
+    ],
+)
+def test_a_planted_bug_is_found(bug, finding):
+    with BUGS[bug](), pytest.raises(Violation, match=finding):
+        for seed in range(100):
+            Simulation(seed).run()
+
+
+def test_a_worker_that_thaws_after_a_cancel_and_a_retry_repeats_no_call():
+    assert Simulation(2479).run().happened["retry"]
