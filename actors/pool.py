@@ -25,6 +25,7 @@ from .messages import (
 )
 from .socket_inbox import SocketInbox
 from .transitions import effects, leases
+from .worker_frames import is_well_formed
 from .worker_process import WorkerProcess
 from .writer import Job
 
@@ -157,12 +158,15 @@ class Pool(Actor[PoolMessage]):
             pass
         except EOFError:
             self._lose(worker, "exited")
-        except Exception:  # a function can write anything to this socket, and that must cost only its worker
+        except Exception:  # it must cost only its worker
             log.exception("worker %d sent a frame that cannot be read", worker.pid)
             self._lose(worker, "garbled")
 
     def _take_frames(self, worker: WorkerProcess) -> None:
-        for kind, *arguments in worker.read():
+        for frame in worker.read():
+            if not is_well_formed(frame):
+                raise ValueError("a frame of no known shape")
+            kind, *arguments = frame
             if kind == "report":
                 self._report(worker, *arguments)
             elif kind in ("effect", "breaker_admits", "breaker_note"):
@@ -174,8 +178,6 @@ class Pool(Actor[PoolMessage]):
                 del worker.overruns[arguments[0]]
             elif kind == "ready":
                 worker.ready = True
-            elif kind != "beat":
-                raise ValueError("unknown frame")
 
     def _report(self, worker: WorkerProcess, run: str, token: int, request: int, progress: Any, outcome: Any) -> None:
         worker.check_holds(run, token)

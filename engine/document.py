@@ -77,6 +77,7 @@ def read_document(text: str) -> Document:
         raise InvalidDocument(Problem(directive[0].count("\n") + 1, "only YAML 1.2 is read; remove the %YAML line"))
     yaml = YAML(typ="safe", pure=True)
     yaml.max_depth = MAX_DEPTH
+    yaml.composer.warn_double_anchors = False  # it is valid, and the later one counts
     try:
         roots = [root for root in yaml.compose_all(text) if root.value != ""]
     except YAMLError as error:

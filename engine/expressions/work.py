@@ -16,7 +16,7 @@ from .scope import Scope
 BUDGET = 160_000_000
 UNITS_PER_SECOND = 250_000_000
 _UNITS_BETWEEN_LOOKS = 500_000
-_MOST_CPU_S = 0.6
+_MOST_CPU_S = 0.7
 ITEM = 40  # one turn of a light Python loop
 
 
