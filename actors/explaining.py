@@ -117,7 +117,7 @@ class Explainer:
             return Explanation(
                 f"{about} {'is' if not run.ended else 'has'} {run.status}", lost * (run.attempts_lost > 0), []
             )
-        if run.damaged and run.status != "dropped":
+        if run.damaged and not run.letter:
             return Explanation(f"{about} is {run.status}, but {run.error['message']}", [], [])
         verb = "failed with" if run.status == "failed" else f"was {run.status} with"
         summary, facts, culprit = f"{about} {verb} {self._describe(run.flow, run.error)}", [], run

@@ -1,7 +1,6 @@
 """The worker pool: it hands leases to workers, passes their reports to the writer, and replaces them."""
 
 import selectors
-from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -10,6 +9,7 @@ from typing import Any
 from . import clock
 from .actor import Actor, Mailbox, log
 from .hub import Hub
+from .lease_queue import LeaseQueue
 from .messages import (
     BreakerNote,
     BreakerQuestion,
@@ -48,13 +48,7 @@ class Pool(Actor[PoolMessage]):
         super().__init__(mailbox, on_crash)
         self._hub, (self._fewest_shared, self._most_shared) = hub, shared
         self._workers: list[WorkerProcess] = []
-        self._holders: dict[tuple[str, int], WorkerProcess] = {}
-        self._next_leases: dict[str, Lease | None] = {}
-        """Each run that a worker holds. Its next lease waits, or the two could both make the same call."""
-        self._for_shared: deque[Lease] = deque()
-        self._for_solo: dict[str, deque[Lease]] = {}
-        """By flow, in the order of their turns."""
-        self._solo_flows: dict[WorkerProcess, str] = {}
+        self._leases = LeaseQueue(self._workers)
         self._jobs: list[Job] = []
         self._spawn_at = 0.0
         self._reclaimed = False
@@ -79,7 +73,7 @@ class Pool(Actor[PoolMessage]):
         if self._drain:
             self._wind_down(now, *self._drain)
         else:
-            self._dispatch()
+            self._leases.dispatch()
             self._start_workers(now)
         self._write()
         jobs, self._jobs = self._jobs, []
@@ -89,7 +83,7 @@ class Pool(Actor[PoolMessage]):
     def abandon(self, messages: list[PoolMessage]) -> None:
         self.on_stop()
         # Only a run that had reached a worker spends an attempt, or a few crashes in a row would fail them all.
-        lost = [Job(leases.take_over, lease) for lease in self._holders]
+        lost = [Job(leases.take_over, lease) for lease in self._leases.holders]
         self._hub.writer.post_all([*self._jobs, *lost])
         self.mailbox.post_all([message for message in messages if isinstance(message, Drain)])
 
@@ -104,19 +98,17 @@ class Pool(Actor[PoolMessage]):
 
     def _receive(self, message: PoolMessage) -> None:
         if isinstance(message, Lease):
-            if message.run in self._next_leases:
-                self._next_leases[message.run] = message
-            elif self._reclaimed:
-                self._enqueue(message)
+            if self._reclaimed:
+                self._leases.add(message)
         elif isinstance(message, Reclaimed):
             self._reclaimed = self._reclaimed or message.asked_by is self
         elif isinstance(message, ToRun):
-            if worker := self._holders.get((message.run, message.token)):
+            if worker := self._leases.holders.get((message.run, message.token)):
                 worker.send(*message.frame)
         elif isinstance(message, Halt):
             self._halt(message)
         elif isinstance(message, HaltAll):
-            for held in self._holders:
+            for held in self._leases.holders:
                 self._halt(Halt(*held))
         elif isinstance(message, Breakers):
             for worker in self._workers:
@@ -131,15 +123,11 @@ class Pool(Actor[PoolMessage]):
                 worker.send("drain")
 
     def _halt(self, halt: Halt) -> None:
-        if worker := self._holders.get(halt):
+        if worker := self._leases.holders.get(halt):
             worker.send("halt", *halt)
             worker.halted = worker.solo
-            return
-        if (following := self._next_leases.get(halt.run)) and following.token == halt.token:
-            self._next_leases[halt.run] = None
-        for waiting in (self._for_shared, *self._for_solo.values()):
-            if lease := next((lease for lease in waiting if lease[:2] == halt), None):
-                waiting.remove(lease)
+        else:
+            self._leases.withdraw(halt)
 
     def _configure(self, worker: WorkerProcess) -> None:
         hub = self._hub
@@ -184,7 +172,7 @@ class Pool(Actor[PoolMessage]):
         if outcome:
             worker.leases.remove((run, token))
             worker.halted = False
-            self._release(run, token)
+            self._leases.release(run, token)
         self._jobs.append(
             Job(leases.report, (run, token, progress, outcome), partial(self._answer, run, token, request))
         )
@@ -230,40 +218,6 @@ class Pool(Actor[PoolMessage]):
         if request:
             self.mailbox.post(ToRun.reply(run, token, request, result, accepted=bool(result)))
 
-    # Leases
-
-    def _enqueue(self, lease: Lease) -> None:
-        (self._for_solo.setdefault(lease.flow, deque()) if lease.solo else self._for_shared).append(lease)
-
-    def _release(self, run: str, token: int) -> None:
-        del self._holders[run, token]
-        if following := self._next_leases.pop(run, None):
-            self._enqueue(following)
-
-    def _dispatch(self) -> None:
-        shared = [worker for worker in self._workers if worker.ready and not worker.solo]
-        while shared and self._for_shared:
-            self._give(min(shared, key=lambda worker: len(worker.leases)), self._for_shared.popleft())
-        if not self._for_solo:
-            return
-        self._for_solo = {flow: waiting for flow, waiting in self._for_solo.items() if waiting}
-        for worker in self._workers:
-            if self._for_solo and worker.solo and worker.ready and not worker.leases:
-                flow = min(self._for_solo, key=self._solo_workers_of)
-                waiting = self._for_solo.pop(flow)
-                self._solo_flows[worker] = flow
-                self._give(worker, waiting.popleft())
-                if waiting:
-                    self._for_solo[flow] = waiting
-
-    def _solo_workers_of(self, flow: str) -> int:
-        return sum(bool(worker.leases) and served == flow for worker, served in self._solo_flows.items())
-
-    def _give(self, worker: WorkerProcess, lease: Lease) -> None:
-        self._holders[lease.run, lease.token] = worker
-        self._next_leases[lease.run] = None
-        worker.give(lease)
-
     def _write(self) -> None:
         for worker in self._workers:
             if worker.outgoing:
@@ -282,12 +236,11 @@ class Pool(Actor[PoolMessage]):
         wanted = [False] * (self._fewest_shared - len(shared))
         if 0 < len(shared) < self._most_shared and all(len(worker.leases) >= _BUSY_LEASES for worker in shared):
             wanted = wanted or [False]
-        if self._for_solo:
+        needed, unserved = self._leases.solo_demand()
+        if needed:
             starting = sum(not worker.ready for worker in solo)
             # Past the cap there is still one for each flow that has none, so that no flow can starve another.
-            unserved = sum(not self._solo_workers_of(flow) for flow in self._for_solo)
             room = max(self._hub.catalog.settings.engine.solo_workers - len(solo), unserved - starting)
-            needed = sum(map(len, self._for_solo.values()))
             wanted += [True] * min(room, min(needed, _MOST_STARTING) - starting)
         return wanted
 
@@ -347,16 +300,15 @@ class Pool(Actor[PoolMessage]):
             while True:
                 self._take_frames(worker)
         self._workers.remove(worker)
-        self._solo_flows.pop(worker, None)
         self._inbox.selector.unregister(worker.socket)
         worker.close()
         overran = b"".join(record for at, record in worker.overruns.values() if at <= overran_by)
         for lease in worker.leases:
-            self._release(*lease)
+            self._leases.release(*lease)
             self._jobs.append(Job(take_back, (*lease, overran) if overran else lease))
 
     def _wind_down(self, now: float, until: float, done: Callable[[], None]) -> None:
-        if now >= until or not self._holders:
+        if now >= until or not self._leases.holders:
             for worker in list(self._workers):
                 self._end(worker, leases.give_back)
             done()

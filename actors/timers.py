@@ -12,6 +12,7 @@ from .transitions import devices, intake, lifecycle, memory, named_timers, sched
 from .writer import Job
 
 _MOST_AT_ONCE = 200
+_KEY_PRECISION_S = 2e-6  # any sooner, and `dues.take` could find nothing
 _FIRED = -1.0  # posted when a firing has committed; any other message is a new due time
 _ON_DUE: dict[str, Callable[..., None]] = {
     "wake": lifecycle.wake_at_deadline,
@@ -38,7 +39,7 @@ class Timers(Actor[float]):
             return
         with self._hub.store.reading() as tx:
             earliest = dues.earliest(tx)
-        if earliest is not None and earliest < clock.now():
+        if earliest is not None and earliest + _KEY_PRECISION_S < clock.now():
             self._firing = True
             self._hub.writer.post(Job(_fire, (), self._fired))
         else:

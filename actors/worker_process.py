@@ -28,6 +28,7 @@ class WorkerProcess:
         self.outdated = False
         """It may have imported code that a deploy has since replaced."""
         self.halted = False
+        self.last_flow = ""
         self.writing = False
         self.heard_at = clock.monotonic()
         self.leases: set[tuple[str, int]] = set()
@@ -53,6 +54,7 @@ class WorkerProcess:
         if not self.leases:
             self.heard_at = clock.monotonic()  # an idle worker does not beat
         self.leases.add((lease.run, lease.token))
+        self.last_flow = lease.flow
         if (lease.flow, lease.version) not in self._versions:
             if len(self._versions) >= _MOST_CACHED_VERSIONS:
                 self._versions.clear()

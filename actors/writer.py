@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from ..engine.errors import Refusal
+from ..storage.layout import Table
 from ..storage.store import StoreError
 from . import clock
 from .actor import Actor, Mailbox, log
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from .hub import Hub
 
 _FEWEST_JOBS, _MOST_JOBS = 64, 1024
-"""The bounds of how many one commit may take."""
+"""A commit takes up to the first on a quick disk, and up to the second on a slow one."""
 _JOB_S = 40e-6
 _RETRY_S = 0.25
 _GROWTH_BETWEEN_LOOKS = 0.005  # of max_size, before the janitor looks at the store's size again
@@ -87,7 +88,7 @@ class Writer(Actor[Job]):
     def _overtakers(self) -> list[Job]:
         """They take every other commit at most."""
         jobs, overtook, self._overtook = self._jobs, self._overtook, False
-        if overtook or not _FEWEST_JOBS // 4 < len(jobs) < 4 * _MOST_JOBS or not any(job.quiet for job in jobs):
+        if overtook or not _FEWEST_JOBS // 4 < len(jobs) <= _MOST_JOBS or not any(job.quiet for job in jobs):
             return []
         busy = {job.flow for job in jobs if job.alone or not job.quiet}
         ahead, behind = [job for job in jobs if job.flow not in busy], [job for job in jobs if job.flow in busy]
@@ -178,4 +179,6 @@ class Writer(Actor[Job]):
                 self._jobs.append(job)
             elif job.answer:
                 job.answer(None, refusal)
+        if not self._jobs:  # or nothing would show that the store is well again
+            self._jobs.append(Job(lambda commit: commit.tx.save(Table.META, b"probe", commit.now)))
         self.deadline = clock.now() + _RETRY_S

@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Iterator
 from itertools import product
 
+from ..engine.alerts import LETTER_REASONS
 from ..engine.runs import STATUSES, Run, Ticket, time_of
 from ..engine.values import pack, unpack
+from . import letters
 from .checksums import Damaged, seal, unseal
 from .layout import Table, key, prefix
 from .rows import distinct_firsts, merged_ids, row_of
@@ -31,6 +33,8 @@ def _salvage(tx: Tx, run_id: str) -> Run | None:
     run.error = {"code": "unreadable", "message": message, "step": None}
     run.ended_at = run.accepted_at if run.ended else None
     run.key = next((held for held, holder in held_keys(tx, run.flow).items() if holder == run_id), None)
+    its_letters = (letters.get(tx, found) for found in letters.ids(tx, [run.flow], LETTER_REASONS))
+    run.letter = next((letter.id for letter in its_letters if letter and letter.run == run_id), None)
     run.journal_parts = sum(1 for _ in tx.keys(Table.JOURNALS, prefix(run_id)))
     return run
 

@@ -76,6 +76,14 @@ def release(commit: Commit, run: Run) -> None:
         wake_if_any(commit)
 
 
+def forget_reservations(commit: Commit) -> None:
+    """For when nothing is running. What is still reserved then belonged to a run whose record is damaged."""
+    balance, reserved = account(commit.tx)
+    if reserved:
+        commit.tx.save(Table.META, b"credit", (balance, 0))
+        wake_if_any(commit)
+
+
 def wake_if_any(commit: Commit) -> None:
     if obtainable(commit):
         # On a grid, so that many calls make one entry.

@@ -177,6 +177,7 @@ def take_over_all(commit: Commit) -> None:
     """The last host on this store was killed, and its workers with it."""
     for run in running(commit):
         take_over(commit, run.id, run.token)
+    credit.forget_reservations(commit)
 
 
 def give_back_all(commit: Commit) -> None:

@@ -34,6 +34,10 @@ def test_a_full_disk_refuses_input_loses_nothing_obeys_the_stop_and_recovers(dae
     resource.prlimit(daemon.process.pid, limit, (4096, -1))  # or small commits would still fit in freed pages
     daemon.api("POST", "/hooks/fill", 503)
     assert daemon.client.get("/readyz").status_code == 503
+    resource.prlimit(daemon.process.pid, limit, (-1, -1))
+    until(lambda: daemon.client.get("/readyz").status_code == 200, "the host to recover with no input")
+    resource.prlimit(daemon.process.pid, limit, (4096, -1))
+    daemon.api("POST", "/hooks/fill", 503)
 
     daemon.signal(signal.SIGUSR1)
     until(lambda: daemon.get("/api/stop")["active"], "the stop")
@@ -41,7 +45,6 @@ def test_a_full_disk_refuses_input_loses_nothing_obeys_the_stop_and_recovers(dae
     resource.prlimit(daemon.process.pid, limit, (-1, -1))
     daemon.wait(in_flight, "cancelled")
     assert partner.to("/second") == []
-    until(lambda: daemon.client.get("/readyz").status_code == 200, "the host to recover")
     daemon.api("DELETE", "/api/stop?retry=true")
     for run in (in_flight, *acknowledged, daemon.hook("fill")):
         daemon.wait(run, "completed")
@@ -83,20 +86,27 @@ def test_a_clock_that_is_set_loses_and_repeats_nothing_and_the_guards_still_act(
     assert [letter["run"] for letter in daemon.items("/api/dead-letters", flow="held")] == [queued] * (step_s > 0)
 
 
+def damage(daemon, *runs):
+    daemon.kill()
+    with closing(Store(daemon.data)) as store, store.writing() as tx:
+        for run in map(str.encode, runs):
+            tx.put(Table.RUNS, run, tx.get(Table.RUNS, run)[:-1] + b"\xc0")
+    daemon.start()
+
+
 def test_runs_whose_records_are_damaged_are_shown_kept_for_replay_and_removed_in_time(daemon):
     daemon.start(it="key: input\nsteps: [{if: input == 'parked', then: [wait: {signal: go}]}, return: ok]")
     done, parked = daemon.trigger("it", "done"), daemon.trigger("it", "parked")
     daemon.wait(done, "completed")
     daemon.wait(parked, "waiting")
-    daemon.kill()
-    with closing(Store(daemon.data)) as store, store.writing() as tx:
-        for run in (done.encode(), parked.encode()):
-            tx.put(Table.RUNS, run, tx.get(Table.RUNS, run)[:-1] + b"\xc3")
-    daemon.start()
+    damage(daemon, done, parked)
     assert [run["error"]["code"] for run in daemon.items("/api/runs")] == ["unreadable"] * 2
     assert all("record is damaged" in daemon.client.get(f"/runs/{run}").text for run in (done, parked))
     daemon.post(f"/api/runs/{parked}/signals/go")
-    daemon.post(f"/api/dead-letters/{daemon.wait(parked, 'dropped')['dead_letter']}/replay")
+    letter = daemon.wait(parked, "dropped")["dead_letter"]
+    damage(daemon, parked)
+    daemon.post(f"/api/dead-letters/{letter}/replay")
+    assert daemon.items("/api/dead-letters") == []
     assert daemon.wait(parked, "completed")["output"] == "ok"
 
     daemon.write("fuseway", "retention: {completed: 0}")

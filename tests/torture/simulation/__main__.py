@@ -32,6 +32,7 @@ def main():
     with BUGS[options.plant]() if options.plant else nullcontext():
         if options.replay is not None:
             Simulation(options.replay, trace=print).run()
+            print("The books balance.")
             return
         began, failures, happened = time.monotonic(), 0, Counter()
         with get_context("fork").Pool(maxtasksperchild=20) as pool:

@@ -97,7 +97,7 @@ class Simulation:
             self._maybe_crash("before")
             if self.clock.elapsed < self._disk_full_until:
                 raise lmdb.Error("No space left on device")
-        if self._trace:
+        if self._trace and self._written:
             self.note("commit", *(f"{run.flow}:{run.id}:{run.status}" for run in self._written.values()))
         self.books.committed(self._written.values(), self.clock.elapsed)
         self._maybe_crash("after")
@@ -218,13 +218,13 @@ class Simulation:
         self._ask(deploy, deployment(self._version, replace=self.random.random() < 0.3), alone=True)
 
     def _resume(self, flow):
-        def resume(commit):
+        def resume(commit, flow):
             was_paused = guards.get_pause(commit.tx, flow)
             guarding.resume(commit, flow, "owner", "api")
             if was_paused:  # a resumed flow begins a new minute
                 self.books.starts[flow].clear()
 
-        self._ask(resume)
+        self._ask(resume, flow)
 
     def _pause_or_resume(self):
         flow = self.random.choice(NAMES[:2])
