@@ -26,6 +26,8 @@ class DataFolder:
                 raise Refusal(409, "data_in_use", message) from None
             self.write("pid", str(os.getpid()))
             self.token = self._read("token") or self.write("token", secrets.token_urlsafe(32))
+        except FileExistsError:
+            raise Refusal(500, "data_unusable", f"{path} is a file, not a data folder") from None
         except OSError as error:
             raise Refusal(500, "data_unusable", f"the data folder {path} cannot be used: {error.strerror}") from None
 

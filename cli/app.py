@@ -7,6 +7,7 @@ import typer
 
 from .. import __version__
 from . import (
+    alerts,
     authoring,
     backups,
     credit,
@@ -48,7 +49,7 @@ COMMANDS: list[Callable[..., None]] = [
     guards.pause,
     guards.resume,
     guards.stop,
-    guards.alerts,
+    alerts.alerts,
     history.inbox,
     history.report,
     history.audit,

@@ -1,5 +1,7 @@
 """Commands that copy the store. They work on the data folder, so they run on the daemon's machine."""
 
+import os
+import shutil
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -7,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from ..engine.errors import Refusal
 from ..engine.units import format_size
 from .discovery import data_folder
 from .options import AsJson, Data
@@ -42,12 +45,11 @@ def restore(
     as_json: AsJson = False,
 ) -> None:
     """Put a backup into a data folder that no daemon is using."""
-    from ..actors.data_folder import DataFolder
     from ..storage import copies
     from ..storage.store import STORE_FILE
 
     folder = data_folder(data)
-    with closing(DataFolder(folder)), _naming_failures(folder):
+    with _locked(folder):
         if (folder / STORE_FILE).exists() and not force:
             raise Failure(f"{folder} holds a store; --force sets that one aside, or give another --data")
         kept = copies.restore(file, folder)
@@ -59,11 +61,10 @@ def restore(
 
 def compact(data: Data = None, as_json: AsJson = False) -> None:
     """Give the store's free pages back to the disk. Stop the daemon first."""
-    from ..actors.data_folder import DataFolder
     from ..storage import copies
 
     store = _existing_store(data)
-    with closing(DataFolder(store.parent)), _naming_failures(store):
+    with _locked(store.parent):
         before = store.stat().st_size
         copies.compact(store.parent)
     after = store.stat().st_size
@@ -77,8 +78,33 @@ def _existing_store(data: Path | None) -> Path:
 
     with _naming_failures(store := data_folder(data) / STORE_FILE):
         if not store.exists():
-            raise Failure(f"there is no store in {store.parent}; give --data")
+            raise Failure(f"there is no store in {store.parent}; --data names the data folder")
+        _check_owner(store.parent)
     return store
+
+
+def _check_owner(folder: Path) -> None:
+    if folder.stat().st_uid != os.geteuid():
+        raise Failure(f"run this as the user who owns {folder}, or the daemon could not open the files that it leaves")
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    from ..actors.data_folder import DataFolder
+
+    with _naming_failures(folder):
+        is_new = not folder.exists()
+        if not is_new:
+            _check_owner(folder)
+        try:
+            with closing(DataFolder(folder)):
+                yield
+        except Refusal as refusal:
+            if refusal.code == "data_in_use":
+                raise Failure(f"a daemon is using {folder}; stop it first") from None
+            if is_new:
+                shutil.rmtree(folder, ignore_errors=True)
+            raise
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Commands that hold flows back and let them go on, and the alerts that say why."""
+"""Commands that hold flows back and let them go on."""
 
 from typing import Annotated, Any
 
@@ -6,7 +6,7 @@ import typer
 
 from .client import Api, segment
 from .options import AsJson, can_ask, connected, flow_names
-from .output import Failure, Part, count, local_time, note, print_json, print_table, say, state
+from .output import Failure, count, local_time, note, print_json, say, state
 from .progress import showing_progress
 
 _RUNS_LISTED = 50
@@ -117,41 +117,3 @@ def stop(
 def describe_stop(stop: dict[str, Any]) -> str:
     silent = f", not confirmed by {', '.join(stop['unconfirmed'])}" if stop["unconfirmed"] else ""
     return f"since {local_time(stop['since'])}, by {stop['by']} ({stop['how']}){silent}"
-
-
-@connected
-def alerts(
-    api: Api,
-    flow: Annotated[
-        str | None, typer.Option("--flow", metavar="FLOW", autocompletion=flow_names, help="Only this flow's alerts.")
-    ] = None,
-    kind: Annotated[
-        str | None, typer.Option("--kind", metavar="KIND", help="Only this kind: flow_paused, say.")
-    ] = None,
-    limit: Annotated[int, typer.Option(metavar="N", min=1, help="The most alerts to list.")] = 20,
-    as_json: AsJson = False,
-) -> None:
-    """List alerts, newest first."""
-    page = api.collect("/alerts", limit, flow=flow, kind=kind)
-    if as_json:
-        print_json(page)
-    elif not page["items"]:
-        note("No alerts match." if flow or kind else "No alerts.")
-    else:
-        headings = ["ID", "RAISED", "SEVERITY", "KIND", "FLOW", "TIMES", "MESSAGE"]
-        print_table(headings, map(_row, page["items"]), whole=True)
-        if page["next"] is not None:
-            note("Raise --limit to see older alerts.")
-
-
-def _row(alert: dict[str, Any]) -> list[Part]:
-    raised, severity = local_time(alert["at"]), state(alert["severity"])
-    return [
-        str(alert["id"]),
-        raised,
-        severity,
-        alert["kind"],
-        alert["flow"] or "",
-        str(alert["count"]),
-        alert["message"],
-    ]

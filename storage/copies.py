@@ -1,7 +1,9 @@
 """Copies of the store: backups, restoring one, and compaction. A copy takes its name only once it is whole."""
 
+import glob
 import hashlib
 import os
+import shutil
 import tempfile
 import time
 from collections.abc import Iterator
@@ -17,6 +19,7 @@ from .store import STORE_FILE, Store, open_environment
 _SEAL = b"fuseway backup, sha256 "
 _TRAILER_BYTES = len(_SEAL) + 32
 _CHUNK_BYTES = 2**20
+_STAMP = "%Y%m%dT%H%M%SZ"
 
 
 def back_up(folder: Path, target: Path) -> None:
@@ -35,7 +38,9 @@ def restore(backup: Path, folder: Path) -> Path | None:
     with _draft_beside(store) as draft:
         _unseal(backup, draft)
         Store(draft.parent).close()  # refuses a newer format
-        kept = store.with_name(f"{STORE_FILE}.replaced-{time.time_ns() // 10**6}") if store.exists() else None
+        kept = (
+            store.with_name(f"{STORE_FILE}.replaced-{time.strftime(_STAMP, time.gmtime())}") if store.exists() else None
+        )
         if kept:
             os.link(store, kept)
         _replace_store(draft, store)
@@ -70,7 +75,10 @@ def _unseal(backup: Path, draft: Path) -> None:
 
 @contextmanager
 def _draft_beside(target: Path) -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix=".fuseway-draft-", dir=target.parent) as folder:
+    prefix = f".{target.name}.draft-"
+    for left_by_a_crash in target.parent.glob(f"{glob.escape(prefix)}*"):
+        shutil.rmtree(left_by_a_crash, ignore_errors=True)
+    with tempfile.TemporaryDirectory(prefix=prefix, dir=target.parent) as folder:
         (draft := Path(folder, STORE_FILE)).touch(0o600)
         yield draft
 
@@ -78,9 +86,6 @@ def _draft_beside(target: Path) -> Iterator[Path]:
 def _replace_store(draft: Path, store: Path) -> None:
     # A backup that is still reading the old file must not share its table of readers with the new one.
     store.with_name("lock.mdb").unlink(missing_ok=True)
-    if os.geteuid() == 0:  # under sudo, the daemon's own user must still be able to open it
-        owner = store.parent.stat()
-        os.chown(draft, owner.st_uid, owner.st_gid)
     _publish(draft, store)
 
 

@@ -1,7 +1,7 @@
 """Every table and the shape of its keys. A stored name or key shape changes only with a new format.
 
-Parts of a key are joined by NUL, which no name may hold. Numbers and times are 8 bytes, big-endian,
-so that keys sort by them. Values are msgpack.
+Parts of a key are joined by NUL, which no name may hold. Numbers and times have a fixed width, mostly
+8 bytes big-endian, so that keys sort by them. Values are msgpack.
 """
 
 from enum import StrEnum

@@ -76,7 +76,7 @@ class Tx:
         cursor = self._txn.cursor(self._tables[table])
         if backwards:
             end = prefix + (b"\xff" * 9 if after is None else after)
-            found = cursor.prev() if end and cursor.set_range(end) else bool(end) and cursor.last()
+            found = cursor.prev() if cursor.set_range(end) else cursor.last()
         else:
             start = prefix if after is None else prefix + after + b"\0"
             found = cursor.set_range(start) if start else cursor.first()

@@ -13,15 +13,30 @@ from ..actors.host import Host
 from ..engine.errors import Refusal
 from . import device_door
 from .access import Tokens, authorize
-from .api import dead_letters, devices, flows, health, history, hosts, maps, members, memory, runs, scrape, stop, why
-from .console import flow_pages, incident_pages, record_pages, run_pages, signing_in
+from .api import (
+    dead_letters,
+    devices,
+    flows,
+    health,
+    history,
+    hosts,
+    maps,
+    members,
+    memory,
+    runs,
+    scrape,
+    stop,
+    usage,
+    why,
+)
+from .console import device_pages, flow_pages, incident_pages, map_pages, record_pages, run_pages, signing_in
 from .console.rendering import is_page, refusal_page
 from .doors import Doors
 from .forwarding import Elsewhere, answers_about_runs, check_is_here, forward
 from .replies import Reply, internal_error, refused
 from .sessions import Sessions
 
-_API = (health, scrape, members, flows, memory, runs, dead_letters, why, stop, history, maps, devices, hosts)
+_API = (health, scrape, members, flows, memory, runs, dead_letters, why, stop, history, usage, maps, devices, hosts)
 _CODES_BY_STATUS = {404: "not_found", 405: "method_not_allowed"}
 
 
@@ -45,7 +60,7 @@ def build_app(host: Host, tokens: Tokens, sessions: Sessions) -> ASGIApp:
     api.state.host, api.state.tokens, api.state.sessions = host, tokens, sessions
     for module in _API:
         api.include_router(module.router)
-    for module in (signing_in, flow_pages, run_pages, incident_pages, record_pages):
+    for module in (signing_in, flow_pages, run_pages, incident_pages, record_pages, device_pages, map_pages):
         api.include_router(module.router, include_in_schema=False)
     if cluster := (hub := host.hub).cluster:
         cluster.answers.update(

@@ -10,7 +10,8 @@ from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 from .replies import Reply
 
 Headers = list[tuple[bytes, bytes]]
-QuickDoor = Callable[[str, bytes, Headers, bytes, Callable[[int, Headers, bytes], None]], None]
+Respond = Callable[[int, Headers, bytes], None]
+TakeWebhook = Callable[[str, bytes, Headers, bytes, Respond], None]
 """Takes a flow's name, the query, the headers and the body, and later calls back with the reply."""
 
 _OPENING = b"POST /hooks/"
@@ -40,7 +41,7 @@ class _Head:
 class Connection(HttpToolsProtocol):
     """From its first request that is not a plain webhook, a connection is uvicorn's, with the bytes read so far."""
 
-    def __init__(self, *arguments: Any, quick_door: QuickDoor, **options: Any) -> None:
+    def __init__(self, *arguments: Any, quick_door: TakeWebhook, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self._quick_door = quick_door
         self._unread: bytearray | None = bytearray()
@@ -79,7 +80,7 @@ class Connection(HttpToolsProtocol):
                 self._head_parser.feed_data(raw)
             except (httptools.HttpParserError, httptools.HttpParserUpgrade):
                 return self._hand_over()
-            if not head.plain or head.length > _MOST_QUICK_BODY or not 3 < end <= _MOST_HEAD:
+            if not head.plain or head.length > _MOST_QUICK_BODY or end > _MOST_HEAD:
                 return self._hand_over()
             self._target = target
         start = len(self._target.string)
@@ -101,8 +102,9 @@ class Connection(HttpToolsProtocol):
         if self._last:
             self.transport.close()
         elif self._unread:
-            self.flow.resume_reading()
             self._read()
+        if not (self._answering and len(self._unread or b"") > _MOST_HEAD) and not self.pipeline:
+            self.flow.resume_reading()
 
     def _hand_over(self) -> None:
         unread, self._unread = bytes(self._unread or b""), None
@@ -111,13 +113,23 @@ class Connection(HttpToolsProtocol):
     def _pass_on(self, data: bytes) -> None:
         super().data_received(data)
         if self._in_head and self._received > _MOST_HEAD:
-            self.refuse(431, "head_too_big", "the request's headers are larger than 64KiB")
+            self._refuse_head()
+
+    def _refuse_head(self) -> None:
+        self.refuse(431, "head_too_big", "the request's headers are larger than 64KiB")
+
+    def send_400_response(self, msg: str) -> None:
+        if not self.transport.is_closing():
+            super().send_400_response(msg)
 
     def on_message_begin(self) -> None:
-        self._in_head = self._receiving = True
+        self._in_head, self._receiving, self._received = True, True, self._received or 1
         super().on_message_begin()
 
     def on_headers_complete(self) -> None:
+        if len(self.url) + sum(len(name) + len(value) for name, value in self.headers) > _MOST_HEAD:
+            self._refuse_head()
+            raise ValueError  # ends the parsing
         self._in_head = False
         super().on_headers_complete()
 
@@ -146,7 +158,8 @@ class Connection(HttpToolsProtocol):
             self.transport.abort()
 
     def refuse(self, status: int, code: str, message: str) -> None:
-        if self._received and not self.transport.is_closing() and not (self.cycle and self.cycle.response_started):
+        answered = self.cycle and self.cycle.response_started and not (self._in_head and self.cycle.response_complete)
+        if self._received and not self.transport.is_closing() and not answered:
             reply, self._last = Reply({"error": {"code": code, "message": message}}), True
             self._answer(status, reply.raw_headers, bytes(reply.body))
         self.transport.abort()

@@ -14,6 +14,7 @@ from ..engine.errors import Refusal
 from ..engine.units import format_size
 from ..engine.values import Json
 
+_MOST_DISCARDED = 64 * 2**20
 _CREDENTIAL = re.compile(r"auth|cookie|token|secret|passw|signature|hmac|jwt|credential|session|(?<!idempotency-)key")
 
 
@@ -28,18 +29,22 @@ class Incoming:
             self.headers[name] = f"{self.headers[name]}, {value}" if name in self.headers else value
 
     async def raw(self, limit: int) -> bytes:
-        """The body as it was sent. One that is too large is refused without being read."""
+        """The body as it was sent. One that is too large is refused without being kept."""
         assert self._receive
-        check_size(int(self.headers.get("content-length", 0)), limit)
-        body = bytearray()
-        while True:
+        size, body = int(self.headers.get("content-length", 0)), bytearray()
+        # Closing a connection with unread bytes resets it, and the sender would never see the refusal.
+        closes = "close" in self.headers.get("connection", "").lower() and "expect" not in self.headers
+        most_read, read = max(limit, _MOST_DISCARDED) if closes else limit, 0
+        while max(size, read) <= most_read:
             event = await self._receive()
             if event["type"] == "http.disconnect":
                 raise Refusal(400, "bad_body", "the connection closed before the body had arrived")
-            body += event["body"]
-            check_size(len(body), limit)
+            read += len(event["body"])
+            body += event["body"] if read <= limit else b""
             if not event.get("more_body"):
-                return bytes(body)
+                break
+        check_size(max(size, read), limit)
+        return bytes(body)
 
     def value(self, raw: bytes, limit: int) -> Json:
         if encoding := self.headers.get("content-encoding"):

@@ -2,19 +2,16 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from ..actors.admission import hand_over
 from ..actors.host import Host
 from ..engine.runs import Message
-from .connection import Headers
+from .connection import Headers, Respond
 from .doors import reply_to_failure
 from .incoming import Incoming
 from .webhooks import acknowledgement, admit, find_door
-
-Respond = Callable[[int, Headers, bytes], None]
 
 
 class QuickDoor:
@@ -53,7 +50,7 @@ class QuickDoor:
         self._woken = False
         for _ in range(len(self._answered)):
             message, respond, run, error = self._answered.popleft()
-            if message and not error and run == message.run:
+            if message and not error and run == message.run:  # the usual answer, without the cost of a Reply
                 body = b'{"run":"%b"}' % run.encode()
                 respond(202, [(b"content-length", b"%d" % len(body)), (b"content-type", b"application/json")], body)
             else:

@@ -43,7 +43,7 @@ def test_a_backup_made_under_load_restores_and_its_runs_finish(daemon, partner):
     over.set()
     loader.join()
     assert "is there already" in daemon.cli("backup", "saved", expect=1).stderr
-    assert "already using" in daemon.cli("restore", "saved", "--force", expect=1).stderr
+    assert "stop it first" in daemon.cli("restore", "saved", "--force", expect=1).stderr
     daemon.kill()
     partner.release("/last")
 

@@ -52,6 +52,8 @@ def test_requests_are_answered_in_order_however_their_bytes_are_cut(daemon):
         (request(b"1", b"Bad Name: 1\r\n"), 400),
         (b"POST /hooks/echo HTTP/1.1\r\nContent-Length: -1\r\n\r\n", 400),
         (b"POST /hooks/echo HTTP/1.1\r\nLong: " + b"x" * 66_000, 431),
+        (request(b"1", b"Long: %b\r\n" % (b"x" * 66_000)), 431),
+        (request(b"1" * 9_000_000, b"Connection: close\r\n"), 413),
     ]:
         assert [found for found, _ in answers(connect(daemon, odd))] == [status]
     assert len(daemon.items("/api/runs")) == 20
@@ -64,10 +66,12 @@ def test_slow_and_half_open_clients_are_let_go_and_start_nothing(daemon, partner
     patient = connect(daemon, request(b"", b"Prefer: wait=60\r\nConnection: close\r\n").replace(b"echo", b"slow"))
     halves = (b"", b"POST /hoo", request(b"12345")[:-2], request(b"12345", b"Prefer: x\r\n")[:-2], b"GET /healthz HT")
     stalled = [connect(daemon, half) for half in halves]
+    reused = connect(daemon, b"GET /healthz HTTP/1.1\r\n\r\nGET /heal")
     gone = connect(daemon, request(b"12345")[:-2])
     gone.shutdown(socket.SHUT_WR)
     daemon.wait(daemon.hook("echo"), "completed")
     assert [[status for status, _ in answers(client)] for client in (*stalled, gone)] == [[], *[[408]] * 4, []]
+    assert [status for status, _ in answers(reused)] == [200, 408]
     partner.release("/slow")
     assert [status for status, _ in answers(patient)] == [200], "one that the host keeps waiting is not slow"
     assert len(daemon.items("/api/runs")) == 2 and "Traceback" not in daemon.log

@@ -1,26 +1,17 @@
-"""What has happened: alerts, the audit log, and usage."""
+"""What has happened: alerts, their report, and the audit log."""
 
-import asyncio
 import time
-from collections import Counter
-from typing import Annotated
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Request
 
-from ...actors.hub import Hub
-from ...actors.transitions import credit, notices, records, telling
-from ...actors.transitions.records import month_of
+from ...actors.transitions import notices, telling
 from ...engine.alert_rule import AlertRule
 from ...engine.alerts import SEVERITIES
-from ...engine.errors import Refusal
-from ...engine.model import Model, whole_number
-from ...engine.values import Json, dump_json
-from ...storage import counts, logs
-from ...storage.store import Tx
+from ...storage import logs
 from ..access import Caller
 from ..replies import Reply
 from ..report import report
-from .bulk import audit_entry, change
+from .bulk import change
 from .common import Paging, Sees, TheHost, one_of, options, takes
 
 router = APIRouter(prefix="/api", tags=["history"])
@@ -59,56 +50,3 @@ def get_report(host: TheHost, sight: Sees) -> Reply:
 async def list_audit(host: TheHost, page: Paging, sight: Sees) -> Reply:
     with host.hub.store.reading() as tx:
         return page.of_entries(map(sight.audit, logs.AUDIT.newest(tx, page.number())))
-
-
-@router.get("/usage")
-def usage(host: TheHost, month: Annotated[str | None, Query(pattern=r"^\d{4}-\d\d$")] = None) -> Reply:
-    """Credit and message totals since the store began, and one month's guard hits."""
-    with host.hub.store.reading() as tx:
-        return Reply(usage_view(host.hub, tx, month or month_of(time.time())))
-
-
-def usage_view(hub: Hub, tx: Tx, month: str) -> dict[str, Json]:
-    all_hits = counts.under(tx, "hits")
-    messages = {
-        "accepted": sum(counts.under(tx, "accepted").values()),
-        "repeats": sum(counts.under(tx, "repeats").values()),
-        "dead_letters": sum(counts.under(tx, "letters").values()),
-        "dead_letters_evicted": sum(number for name, number in all_hits.items() if name[2] == "dead_letters"),
-        "removed_by_age": counts.get(tx, "removed", "expired"),
-        "removed_for_room": counts.get(tx, "removed", "for_room"),
-    }
-    hits = []
-    by_guard: Counter[str] = Counter()
-    for (flow, its_month, guard, step), number in all_hits.items():
-        if its_month == month:
-            hits.append({"flow": flow, "guard": guard, "step": step or None, "count": number})
-            by_guard[guard] += number
-    used, balance = counts.get(tx, "credits"), credit.account(tx)[0]
-    if cluster := hub.cluster:
-        used += sum(peer.beat["credits_used"] for peer in cluster.peers.values())
-        balance = None if balance is None else balance + credit.share(tx).pool
-    account = {"credits_used": used, "balance": balance}
-    return account | {"month": month, "guard_hits": by_guard, "hits": hits, "messages": messages}
-
-
-class CreditChange(Model):
-    balance: Annotated[int, whole_number(0, 10**15)] | None = None
-    add: Annotated[int, whole_number(1, 10**15)] | None = None
-
-
-@router.put("/credit", openapi_extra=takes(CreditChange))
-async def put_credit(host: TheHost, caller: Caller, request: Request) -> Reply:
-    """Sets the balance (null for none), or adds to it."""
-    wanted = await options(request, CreditChange)
-    if len(wanted.model_fields_set) != 1 or (wanted.add is None and "add" in wanted.model_fields_set):
-        raise Refusal(400, "bad_request", 'send {"balance": N or null}, or {"add": N}')
-    entry = audit_entry(caller, "credit", f"+{wanted.add}" if wanted.add else dump_json(wanted.balance))
-    hub, amounts = host.hub, (wanted.balance, wanted.add or 0)
-    if link := hub.link:
-        await asyncio.wrap_future(link.submit(link.call(link.quotas.set_credit, *amounts)))
-        await asyncio.wrap_future(hub.request(records.audited, entry, lambda _commit: None))
-        await link.ask_all("refresh")
-    else:
-        await asyncio.wrap_future(hub.request(records.audited, entry, credit.set_balance, *amounts, alone=True))
-    return usage(host)

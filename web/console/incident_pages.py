@@ -13,7 +13,7 @@ from ...engine.alerts import LETTER_REASONS, SEVERITIES
 from ...storage import counts
 from ..api.common import Paging, Sees, TheHost, flows_named, one_of
 from ..api.dead_letters import newest_letters
-from ..api.history import usage_view
+from ..api.usage import usage_view
 from ..report import report
 from ..views import letter_details, letter_view
 from .rendering import render

@@ -1,4 +1,4 @@
-"""The inbox, the audit log and the hosts. Its router also carries the pages of devices and maps."""
+"""The inbox, the audit log and the hosts."""
 
 from urllib.parse import urlsplit
 
@@ -10,12 +10,9 @@ from ..access import Caller
 from ..api.common import Paging, Sees, TheHost
 from ..api.hosts import host_views
 from ..views import entry_view
-from . import device_pages, map_pages
 from .rendering import render
 
 router = APIRouter()
-router.include_router(device_pages.router)
-router.include_router(map_pages.router)
 
 
 @router.get("/inbox")
