@@ -95,6 +95,8 @@ class FlowActor(Actor[FlowMessage]):
     def _post(self, jobs: list[Job], *, quiet: bool) -> None:
         for job in jobs:
             job.flow, job.quiet = self._name, quiet
+        if quiet and jobs:
+            self._hub.quiet_input_at = clock.monotonic()
         self._hub.writer.post_all(jobs)
 
     def abandon(self, messages: list[FlowMessage]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -49,6 +50,8 @@ class Hub:
         self.writer: Mailbox[Job] = Mailbox("writer")
         self.unwritten: deque[Job] = deque()
         """The writer's own backlog, kept here so that it outlives a restart of the writer."""
+        self.quiet_input_at = -math.inf
+        """When a flow with little to do last gave the writer a job."""
         self.timers: Mailbox[float] = Mailbox("timers")
         self.pool: Mailbox[PoolMessage] = Mailbox("pool")
         self.mqtt: Mailbox[Any] = Mailbox("mqtt")

@@ -17,9 +17,9 @@ from .messages import Answer
 if TYPE_CHECKING:
     from .hub import Hub
 
-_FEWEST_JOBS, _MOST_JOBS = 64, 1024
-"""A commit takes up to the first on a quick disk, and up to the second on a slow one."""
-_JOB_S = 40e-6
+_FEWEST_JOBS, _MOST_JOBS, _JOBS_BETWEEN_LOOKS = 48, 1024, 16
+_HURRY_S = 0.1
+_JOB_S = 50e-6
 _RETRY_S = 0.25
 _GROWTH_BETWEEN_LOOKS = 0.005  # of max_size, before the janitor looks at the store's size again
 
@@ -78,24 +78,38 @@ class Writer(Actor[Job]):
             jobs.extend(self.mailbox.take())
 
     def _next_batch(self) -> list[Job]:
-        """A quiet flow waits for the commit under way, so that is kept short, unless the disk is the slow part."""
-        jobs, most = self._jobs, min(max(self._sync_s / _JOB_S, _FEWEST_JOBS), _MOST_JOBS)
+        jobs = self._jobs
         batch = [jobs.popleft()]
-        while jobs and len(batch) < most and not (batch[0].alone or jobs[0].alone):
+        while jobs and len(batch) < _MOST_JOBS and not (batch[0].alone or jobs[0].alone):
             batch.append(jobs.popleft())
         return batch
 
+    def _in_a_hurry(self) -> bool:
+        return clock.monotonic() < self._hub.quiet_input_at + _HURRY_S
+
     def _overtakers(self) -> list[Job]:
-        """They take every other commit at most."""
+        """The jobs of quiet flows. They take every other commit at most."""
         jobs, overtook, self._overtook = self._jobs, self._overtook, False
-        if overtook or not _FEWEST_JOBS // 4 < len(jobs) <= _MOST_JOBS or not any(job.quiet for job in jobs):
+        if overtook or len(jobs) <= _JOBS_BETWEEN_LOOKS or not self._in_a_hurry():
             return []
-        busy = {job.flow for job in jobs if job.alone or not job.quiet}
-        ahead, behind = [job for job in jobs if job.flow not in busy], [job for job in jobs if job.flow in busy]
-        jobs.clear()
-        jobs.extend(behind)
+        busy, ahead = {job.flow for job in jobs if job.alone or not job.quiet}, list[Job]()
+        for job in [jobs.popleft() for _ in range(len(jobs))]:
+            (jobs if job.flow in busy or len(ahead) == _MOST_JOBS else ahead).append(job)
         self._overtook = bool(ahead)
         return ahead
+
+    def _apply_all(
+        self, commit: Commit, batch: list[Job], failed: dict[int, Exception]
+    ) -> list[tuple[Any, Exception | None]]:
+        """A quiet flow waits for the commit under way, so that is cut short, unless the disk is the slow part."""
+        results, fewest = [], max(self._sync_s / _JOB_S, _FEWEST_JOBS)
+        for index, job in enumerate(batch):
+            if index >= fewest and not index % _JOBS_BETWEEN_LOOKS and not failed and self._in_a_hurry():
+                self._jobs.extendleft(reversed(batch[index:]))
+                del batch[index:]
+                break
+            results.append(self._apply(commit, job, index, failed))
+        return results
 
     def _commit(self, batch: list[Job]) -> tuple[Commit, list[tuple[Any, Exception | None]]]:
         failed: dict[int, Exception] = {}
@@ -104,7 +118,7 @@ class Writer(Actor[Job]):
             try:
                 with self._hub.store.writing() as tx:
                     commit = Commit(self._hub, tx, clock.now())
-                    results = [self._apply(commit, job, index, failed) for index, job in enumerate(batch)]
+                    results = self._apply_all(commit, batch, failed)
                     self._finish(commit, batch, failed)
                     applied = clock.monotonic()
             except _Spoiled:
