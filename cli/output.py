@@ -1,6 +1,7 @@
 """Printing. All text passes through here, so that a user's data is never markup or a terminal's command."""
 
 import json
+import os
 import re
 import sys
 from collections.abc import Iterable, Sequence
@@ -51,6 +52,10 @@ def _styled(part: Part) -> tuple[str, str]:
 
 def say(*parts: Part, err: bool = False) -> None:
     """Prints one line, never wrapped."""
+    stream = sys.stderr if err else sys.stdout
+    if stream and not stream.isatty() and "FORCE_COLOR" not in os.environ:  # Rich takes a tenth of a second to load
+        print("".join(_styled(part)[0] for part in parts).rstrip(), file=stream, flush=True)
+        return
     from rich.text import Text
 
     line = Text.assemble(*map(_styled, parts))
