@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from ..engine.errors import Refusal
 from ..engine.runs import Run
 from ..storage import counts, dues, endings, runs
+from ..storage.layout import Table
 from ..storage.store import Tx
 from .messages import FlowMessage, Left, Queued
 
@@ -129,6 +130,8 @@ class Commit:
         self.write()
         for shelf, shelved in self._shelved.items():
             endings.put(self.tx, shelf, self.now, list(shelved))
+        if self.tx.writes:  # letters take ids too, which a restart with the clock set back must not give out again
+            self.tx.save(Table.META, b"last_id", self.hub.run_ids.last)
 
     def announce(self) -> None:
         """Tells the other actors what is now on disk."""

@@ -44,7 +44,7 @@ class Hub:
         """Takes the host down with a non-zero exit."""
         with store.reading() as tx:
             self.catalog = Catalog.from_store(tx, settings)
-            self.run_ids = RunIds(store.tag, next(runs.newest_ids(tx), None))
+            self.run_ids = RunIds(store.tag, max(next(runs.newest_ids(tx), ""), tx.load(Table.META, b"last_id", "")))
             self.metered = tx.load(Table.META, b"credit", [None])[0] is not None
             """Whether a credit balance is set."""
         self.writer: Mailbox[Job] = Mailbox("writer")

@@ -11,10 +11,14 @@ class RunIds:
         self._last = int(newest[:16], 16) if newest else 0
         self._lock = threading.Lock()
 
+    @property
+    def last(self) -> str:
+        return f"{self._last:016x}{self._tag}"
+
     def new(self, now: float) -> str:
         with self._lock:
             self._last = max(self._last + 1, int(now * 1000) << ID_COUNTER_BITS)
-            return f"{self._last:016x}{self._tag}"
+            return self.last
 
 
 def first_id_at(seconds: float) -> str:
