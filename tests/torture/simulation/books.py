@@ -29,6 +29,8 @@ class Books:
         self.stored = {}
         self.starts = defaultdict(list)
         self.clock_was_set = False
+        self.disk_full_s = 0
+        """A guard counts a start when it allows it, and a full disk can hold that start's commit back."""
         self.violation = None
         """One that was found inside a worker's task, which would swallow it."""
 
@@ -44,7 +46,7 @@ class Books:
             )
             if run.version and not (before and before.version):
                 self.starts[run.flow].append(now)
-                recent = sum(now - at < 59 for at in self.starts[run.flow])
+                recent = sum(now - at < 59.9 - self.disk_full_s for at in self.starts[run.flow])
                 require(recent <= LIMITS.runs_per_minute or self.clock_was_set, f"{run.flow} passed runs_per_minute")
             require(len(run.chain) <= LIMITS.hops, "a message passed hops")
             self.stored[run.id] = run

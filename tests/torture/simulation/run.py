@@ -199,7 +199,8 @@ class Simulation:
 
     def _fill_disk(self):
         self.note("disk full")
-        self._disk_full_until = self.clock.elapsed + self.random.choice((0.1, 1))
+        self._disk_full_until = self.clock.elapsed + (seconds := self.random.choice((0.1, 1)))
+        self.books.disk_full_s += seconds + 0.25  # until the writer's next try
 
     def _set_clock(self):
         self.note("clock set")
