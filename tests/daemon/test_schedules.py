@@ -48,7 +48,7 @@ def test_each_tick_runs_once_or_is_counted_across_a_kill_a_deploy_a_pause_and_a_
     before = ticking(daemon, "often")
     state = until(lambda: (now := ticking(daemon, "often"))["next"] > before["next"] and now)
     made = daemon.items("/api/runs", flow="often")
-    kept = [run for run in made if (run["error"] or {}).get("code") != "skipped"]
+    kept = [run for run in made if "the tick was skipped" not in (run["error"] or {}).get("message", "")]
     deployed = next(event for event in daemon.items("/api/flows/often/events") if "version 1" in event["message"])
     come_due = round((seconds(state["next"]) - seconds(deployed["at"])) / 0.2) - 1
     assert len(kept) + state["skipped"] + 1 == come_due  # the latest is held for the resume
