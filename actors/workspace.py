@@ -7,11 +7,12 @@ from pathlib import Path
 from ..engine.document import MAX_FILE_BYTES, InvalidDocument, Problem, decode
 from ..engine.loader import Site, load_flow
 from ..engine.settings import Settings, load_settings
+from ..storage.store import STORE_FILE
 from .transitions.deploying import Candidate
 
 SETTINGS_FILES = ("fuseway.yaml", "fuseway.yml")
 _FOREIGN_FOLDERS = {"node_modules", "__pycache__", "__MACOSX"}
-_FOREIGN_MARKERS = {"pyvenv.cfg", "data.mdb"}
+_FOREIGN_MARKERS = {"pyvenv.cfg", STORE_FILE}
 
 
 @dataclass

@@ -6,7 +6,7 @@ import typer
 
 from .client import Api
 from .options import AsJson, connected, flow_names
-from .output import Part, local_time, note, print_json, print_table, state
+from .output import Part, local_time, print_page, state
 
 
 @connected
@@ -23,15 +23,8 @@ def alerts(
 ) -> None:
     """List alerts, newest first."""
     page = api.collect("/alerts", limit, flow=flow, kind=kind)
-    if as_json:
-        print_json(page)
-    elif not page["items"]:
-        note("No alerts match." if flow or kind else "No alerts.")
-    else:
-        headings = ["ID", "RAISED", "SEVERITY", "KIND", "FLOW", "TIMES", "MESSAGE"]
-        print_table(headings, map(_row, page["items"]), whole=True)
-        if page["next"] is not None:
-            note("Raise --limit to see older alerts.")
+    headings = ["ID", "RAISED", "SEVERITY", "KIND", "FLOW", "TIMES", "MESSAGE"]
+    print_page(page, headings, _row, "No alerts match." if flow or kind else "No alerts.", as_json, things="alerts")
 
 
 def _row(alert: dict[str, Any]) -> list[Part]:

@@ -6,7 +6,7 @@ import typer
 
 from .client import Api, segment
 from .options import AsJson, Full, Yes, can_ask, connected, flow_names, is_bare
-from .output import Failure, Part, count, local_time, note, print_fields, print_json, print_table, say
+from .output import Failure, Part, count, local_time, print_fields, print_json, print_page, say
 from .progress import showing_progress
 from .run_view import print_data, print_error
 
@@ -53,14 +53,9 @@ def list_letters(
 
 def _list(api: Api, flow: str | None, reason: str | None, limit: int, as_json: bool) -> None:
     page = api.collect("/dead-letters", limit, flow=flow, reason=reason)
-    if as_json:
-        print_json(page)
-    elif not page["items"]:
-        note("No dead letters match." if flow or reason else "No dead letters.")
-    else:
-        print_table(["ID", "FLOW", "REASON", "FIRST SEEN", "ERROR"], map(_row, page["items"]))
-        if page["next"] is not None:
-            note("Raise --limit to see older letters.")
+    empty = "No dead letters match." if flow or reason else "No dead letters."
+    headings = ["ID", "FLOW", "REASON", "FIRST SEEN", "ERROR"]
+    print_page(page, headings, _row, empty, as_json, things="letters", whole=False)
 
 
 def _row(letter: dict[str, Any]) -> list[Part]:

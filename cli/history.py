@@ -1,13 +1,12 @@
 """Commands about what has happened: the inbox, the report and the audit log."""
 
-from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
 
 from .client import Api
 from .options import AsJson, connected
-from .output import Part, local_time, note, print_json, print_table, say, state
+from .output import Part, local_time, print_json, print_page, print_table, say, state
 
 Limit = Annotated[int, typer.Option(metavar="N", min=1, help="The most entries to list.")]
 Entry = dict[str, Any]
@@ -17,7 +16,7 @@ Entry = dict[str, Any]
 def inbox(api: Api, limit: Limit = 20, as_json: AsJson = False) -> None:
     """List your notices, newest first."""
     page = api.collect("/inbox", limit)
-    _list(page, ["AT", "KIND", "LINK", "TEXT"], _inbox_row, "Your inbox is empty.", as_json)
+    print_page(page, ["AT", "KIND", "LINK", "TEXT"], _inbox_row, "Your inbox is empty.", as_json)
 
 
 def _inbox_row(entry: Entry) -> list[Part]:
@@ -28,23 +27,12 @@ def _inbox_row(entry: Entry) -> list[Part]:
 def audit(api: Api, limit: Limit = 20, as_json: AsJson = False) -> None:
     """List who changed what, newest first."""
     page = api.collect("/audit", limit)
-    _list(page, ["AT", "BY", "HOW", "ACTION", "TARGET"], _audit_row, "Nothing has been changed.", as_json)
+    print_page(page, ["AT", "BY", "HOW", "ACTION", "TARGET"], _audit_row, "Nothing has been changed.", as_json)
 
 
 def _audit_row(entry: Entry) -> list[Part]:
     facts = "".join(f", {name} {entry[name]}" for name in ("version", "key") if name in entry)
     return [local_time(entry["at"]), entry["by"], entry["how"], entry["action"], (entry["target"] or "") + facts]
-
-
-def _list(page: Entry, headings: list[str], row: Callable[[Entry], list[Part]], empty: str, as_json: bool) -> None:
-    if as_json:
-        print_json(page)
-    elif not page["items"]:
-        note(empty)
-    else:
-        print_table(headings, map(row, page["items"]), whole=True)
-        if page["next"] is not None:
-            note("Raise --limit to see older entries.")
 
 
 @connected

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -90,6 +90,27 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[Part]], whole: 
             (text + " " * (width - cell_len(text)), style) for (text, style), width in zip(cells, widths, strict=True)
         ]
         say(*padded, (last if whole else cut(last, room(sum(widths))), last_style))
+
+
+def print_page(
+    page: dict[str, Any],
+    headings: Sequence[str],
+    row: Callable[[Any], Sequence[Part]],
+    empty: str,
+    as_json: bool,
+    *,
+    things: str = "entries",
+    whole: bool = True,
+) -> None:
+    """One page of a list that has the newest first."""
+    if as_json:
+        print_json(page)
+    elif not page["items"]:
+        note(empty)
+    else:
+        print_table(headings, map(row, page["items"]), whole)
+        if page["next"] is not None:
+            note(f"Raise --limit to see older {things}.")
 
 
 def print_fields(fields: Iterable[tuple[str, Part | None]]) -> None:

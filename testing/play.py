@@ -143,12 +143,12 @@ class _Performance:
     def _send(self, flow: str, given: Json, trigger: dict[str, Json]) -> Future[str]:
         hub = self._stage.hub
         deployed = hub.catalog.get(flow)
-        if len(dump_json(given).encode()) > (limit := deployed.limits.message_size):
+        if len(raw := dump_json(given).encode()) > (limit := deployed.limits.message_size):
             raise Refusal(413, "msg_too_big", f"it is larger than the {format_size(limit)} allowed")
         kind, on = str(trigger.get("kind", "manual")), deployed.flow.on
         door = on.webhook if kind == "webhook" else on.device[0] if kind == "device" and on.device else None
         accepted: Future[str] = Future()
-        arrival = Arrival(kind, given, trigger, self._stage.clock.wall, dump_json(given).encode())
+        arrival = Arrival(kind, given, trigger, self._stage.clock.wall, raw)
         offer(hub, deployed, arrival, settle(accepted), door)
         return accepted
 
