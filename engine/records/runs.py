@@ -118,6 +118,8 @@ class Run:
     """For how long after it was accepted a repeat of its message leads to it."""
     labelled: bool = False
     """It may have labels. For other runs those tables are never read."""
+    names: dict[str, str] | None = None
+    """Set by `retry --latest`; see `RunStart.names`."""
 
     @property
     def ended(self) -> bool:

@@ -129,7 +129,8 @@ class Visit:
 
     def _derive(self, purpose: str) -> str:
         run = self.execution.run
-        step = self.step.id or f"{run.version}:{self.step.place}"
+        carried = run.names and (run.names.get(self.position) or run.names.get(self.step.place))
+        step = carried or self.step.id or f"{run.version}:{self.step.place}"
         origin = f"{purpose}|{run.id}|{step}|{self.frame.turns}|{self.revisit}|{run.generation}"
         return hashlib.blake2b(origin.encode(), digest_size=16).hexdigest()
 

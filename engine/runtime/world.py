@@ -28,6 +28,8 @@ class RunStart:
     journal_bytes: int = 0
     taken_over: bool = False
     """Its last worker died, perhaps in a call."""
+    names: dict[str, str] = field(default_factory=dict)
+    """If it began on another version: by place or position, the name from which a step's key and `uuid()` come."""
 
 
 @dataclass(slots=True)

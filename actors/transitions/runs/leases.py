@@ -70,7 +70,7 @@ def start(commit: Commit, run_id: str) -> None:
     run.started_at = run.started_at or commit.now
     commit.move(run, "running")
     solo = runs_python or run.attempts == MAX_ATTEMPTS
-    state = (packed_input, journal, run.generation, len(run.chain), run.seed, run.attempts > 1)
+    state = (packed_input, journal, run.generation, len(run.chain), run.seed, run.attempts > 1, run.names)
     how = (deployed.limits, deployed.waits_out_outages, f"{run.flow} {run.key}" if run.key else "", solo)
     lease = Lease(run.id, run.token, run.flow, run.version, source, *how, state)
     return commit.after(commit.mail.pool.post, lease)

@@ -7,7 +7,10 @@ from ...flows.flow import Flow
 from ...steps.base import Step
 
 
-def counterparts(old: Flow, new: Flow) -> dict[str, Step]:
+Trait = Callable[[Step], Hashable]
+
+
+def counterparts(old: Flow, new: Flow, text: Trait | None = None, kind: Trait | None = None) -> dict[str, Step]:
     """By the new step's place. Steps are matched by id, then by being unchanged, then by kind and surroundings."""
     before, after = list(old.all_steps()), list(new.all_steps())
     found: dict[str, Step] = {}
@@ -17,7 +20,7 @@ def counterparts(old: Flow, new: Flow) -> dict[str, Step]:
         found[step.place] = was
         taken.add(was.place)
 
-    def align(trait: Callable[[Step], Hashable]) -> None:
+    def align(trait: Trait) -> None:
         """Those that are matched already hold the others in place."""
         left = [was.place if was.place in taken else trait(was) for was in before]
         right = [found[step.place].place if step.place in found else trait(step) for step in after]
@@ -25,7 +28,7 @@ def counterparts(old: Flow, new: Flow) -> dict[str, Step]:
             for offset in range(size):
                 pair(before[start + offset], after[new_start + offset])
 
-    def anywhere(trait: Callable[[Step], Hashable]) -> None:
+    def anywhere(trait: Trait) -> None:
         free: dict[Hashable, list[Step]] = {}
         for was in before:
             if was.place not in taken:
@@ -35,9 +38,9 @@ def counterparts(old: Flow, new: Flow) -> dict[str, Step]:
                 pair(free[key].pop(0), step)
 
     anywhere(lambda step: step.id and (step.kind, step.id))
-    align(_text)
-    anywhere(_text)
-    align(lambda step: (step.kind, step.id))
+    align(text or _text)
+    anywhere(text or _text)
+    align(kind or (lambda step: (step.kind, step.id)))
     return found
 
 

@@ -76,7 +76,7 @@ class RecordedWorld:
         self, effect: str, record: Record, step: str, arguments: dict[str, Json], cost: int | None
     ) -> Json:
         position = record.position
-        self._note(position, effect, _telling(effect, arguments, record.at))
+        self._note(position, effect, telling(effect, arguments, record.at))
         if cost is not None and (kept := self.journal.get(record[:3])):
             return kept.value
         if cost is None and (done := self.journal.get((position, DONE, 0))):  # a question's answer is the output
@@ -140,7 +140,7 @@ def _afresh(error: Error) -> Error:
     return {name: fact for name, fact in error.items() if name != "attempts"} | {"step": None}
 
 
-def _telling(effect: str, arguments: dict[str, Json], began_at: float) -> Json:
+def telling(effect: str, arguments: dict[str, Json], began_at: float) -> Json:
     """What a person would compare of an effect inside the host."""
     if effect == "feed":
         items = [entry for chunk in arguments["chunks"] for entry in unpack(chunk)]
