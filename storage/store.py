@@ -128,9 +128,11 @@ class Store:
                 if tx.load(Table.META, b"format") != FORMAT:  # an older format only lacks tables and fields
                     tx.save(Table.META, b"format", FORMAT)
                 if tx.get(Table.META, b"identity") is None:
-                    identity = ["0" * 8, "0" * 32] if rehearsal else [secrets.token_hex(4), secrets.token_hex(16)]
+                    identity = ["0" * 8, "0" * 32] if rehearsal else [secrets.token_hex(size) for size in (4, 16, 32)]
                     tx.save(Table.META, b"identity", identity)
-                self.tag, self.seed, *_ = tx.load(Table.META, b"identity")
+                self.tag, self.seed, *keys = tx.load(Table.META, b"identity")
+                # The seed travels with runs. An older store has no other key, and keeps its sessions.
+                self.session_key: str = keys[0] if keys else self.seed
             self.forget_dead_readers()
         except lmdb.Error as error:
             raise Refusal(500, "store_unreadable", f"the store in {folder} cannot be opened: {error}") from None

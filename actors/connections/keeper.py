@@ -97,13 +97,12 @@ class Keeper:
     def _refresh(self, grant: dict[str, Json], refresh: str | None, kept: KeptTokens) -> None:
         if not refresh:
             raise self._lost(grant, "it has no refresh token" if kept.sealed else "nobody has consented to it yet")
-        body: Json = {"error": _REVOKED[0]}
         if refresh != self._refused[0] or time.monotonic() > self._refused[1]:
             body = self._request(grant, {"grant_type": "refresh_token", "refresh_token": refresh})
-            self._refused = (refresh, time.monotonic() + _REST_S) if body.get("error") in _REVOKED else self._refused
-        if body.get("error") in _REVOKED:
-            raise self._lost(grant, "its grant was revoked or has expired")
-        self._keep(grant, body, refresh, kept)
+            if body.get("error") not in _REVOKED:
+                return self._keep(grant, body, refresh, kept)
+            self._refused = (refresh, time.monotonic() + _REST_S)
+        raise self._lost(grant, "its grant was revoked or has expired")
 
     def _request(self, grant: dict[str, Json], fields: dict[str, Json]) -> dict[str, Json]:
         client = Password(grant.get("client_id", ""), grant.get("client_secret", ""))
@@ -159,6 +158,10 @@ class Keeper:
     @contextmanager
     def _holding(self, grant: dict[str, Json]) -> Iterator[KeptTokens]:
         """Gives the latest tokens, which are on disk here, while no other host may use them."""
+        try:
+            sealing.prepare(self._data)  # a token that the server has rotated must not find that it cannot be kept
+        except OSError as error:
+            raise TransientError("timeout", f"{sealing.KEY_FILE} cannot be written: {error.strerror}") from None
         with self._host.store.reading() as tx:
             stored = grants.get(tx, key := self._key(grant))
         kept = self._kept[key] = self._host.cluster.hold_grant(key, max(stored, self._kept.get(key, stored)))

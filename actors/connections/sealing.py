@@ -19,6 +19,11 @@ def link_tag(connection: str) -> str:
     return hashlib.sha256(connection.encode()).hexdigest()[:12]
 
 
+def prepare(data: Path) -> None:
+    """Makes the key, if there is none yet."""
+    _cipher(data)
+
+
 def seal(data: Path, value: Json) -> bytes:
     return bytes(_cipher(data).encrypt(pack(value)))
 

@@ -106,7 +106,7 @@ def test_signing_out_ends_that_session_alone_for_good_whichever_release_began_it
     daemon.start().terminate()
     with closing(Store(daemon.data)) as store:
         claim = f"{hashlib.sha256(daemon.token.encode()).hexdigest()}.{int(time.time()) + 86400}"
-        signature = hmac.new(store.seed.encode(), f"session {claim}".encode(), "sha256").hexdigest()
+        signature = hmac.new(store.session_key.encode(), f"session {claim}".encode(), "sha256").hexdigest()
         older = f"fuseway_{store.tag}={claim}.{signature}"
     daemon.start()
     cookies = [older, *(sign_in(daemon) for _ in range(3))]  # two at least in the same second

@@ -61,6 +61,15 @@ def test_a_rotated_token_is_used_once_outlives_a_kill_and_is_shown_to_no_one(dae
     assert "another key" in ended(daemon.restart())[0]["error"]["message"] and len(provider.reused) == 1
 
 
+def test_no_token_is_spent_while_its_successor_could_not_be_kept(daemon, provider):
+    daemon.env |= SECRETS
+    daemon.start(fuseway=ROTATING, call=CALL)
+    (in_the_way := daemon.data / "grants.new").mkdir()
+    assert "grants.key cannot be written" in ended(daemon)[0]["error"]["message"] and not provider.asked
+    in_the_way.rmdir()
+    assert ended(daemon)[0]["status"] == "completed" and not provider.reused
+
+
 def test_a_person_consents_with_pkce(daemon, provider):
     daemon.start(
         fuseway=GRANT % "grant_type: authorization_code, authorize_url: 'PARTNER/ask?x=1', scope: [a, b]", call=CALL

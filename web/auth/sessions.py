@@ -28,7 +28,7 @@ class Sessions:
     def __init__(self, host: Host) -> None:
         self.cookie_name = f"fuseway_{host.store.tag}"  # cookies ignore ports, and a machine may have several daemons
         self._host = host
-        self._key = host.store.seed.encode()
+        self._key = host.store.session_key.encode()
         self._links: dict[str, tuple[bytes, float]] = {}
         self._ending: set[str] = set()
         """The sessions whose sign-out may not be on disk."""
