@@ -6,6 +6,9 @@ import sys
 
 
 def main() -> None:
+    from ..actors.base.tuning import start_lean
+
+    start_lean()
     from ..engine.data.errors import Refusal
     from .app import app
     from .terminal.output import Failure, complain

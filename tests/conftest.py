@@ -7,6 +7,8 @@ from support.fleet import Fleet
 from support.nats_servers import NatsServers
 from support.partner import Partner
 
+Daemon.forks = True
+
 
 @pytest.fixture
 def partner():

@@ -8,6 +8,8 @@ import socket
 import sys
 import threading
 
+from ..base.tuning import start_lean
+
 HOST_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2}
 
 
@@ -23,6 +25,7 @@ def main(channel: socket.socket, workspace: str) -> None:
     os.dup2(2, 1)  # what a function prints is a log, not the command's output
     sys.stdout = sys.stderr
 
+    start_lean()
     from .service import serve
 
     serve(channel, workspace)

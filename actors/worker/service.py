@@ -21,9 +21,9 @@ from ...engine.records.journal import unpack_records
 from ...engine.runtime.world import Outcome, RunStart
 from ...engine.settings.limits import Limits
 from ...engine.settings.workspace import Settings
-from ..base.gc_tuning import tune_gc
 from ..base.secrets import read_secret_files
 from ..base.stop_flag import watch_flag
+from ..base.tuning import tune_gc
 from .busy_runs import BusyRuns
 from .run_world import RunWorld
 from .shared import Shared

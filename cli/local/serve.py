@@ -11,7 +11,7 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from ...actors.base.gc_tuning import tune_gc
+from ...actors.base.tuning import tune_gc
 from ...actors.worker.main import HOST_SIGNALS
 from ...engine.data.errors import Refusal
 from .logs import start_logging

@@ -9,17 +9,23 @@ import sys
 import textwrap
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryFile
 
 import httpx
 
+from .preloaded import Forked, can_fork
 from .waiting import PATIENCE_S, until
 
 ENDED = ("completed", "failed", "cancelled", "dropped")
 _NO_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # spares each client the loading of certificates
+_BEFORE_IMPORTS = ("clock", "limit", "not_installed")
 _PLANT = f"import sys; sys.path.append({str(Path(__file__).parents[1])!r}); import support.faults as f; f.plant_all"
 
 
 class Daemon:
+    forks = False
+    """The suite sets it. A benchmark, or a test of the start itself, needs an interpreter of its own."""
+
     def __init__(self, root, partner_url):
         self.root, self.folder, self.data = root, root / "flows", root / "data"
         self.folder.mkdir(parents=True)
@@ -44,16 +50,19 @@ class Daemon:
         address = self.data / "address"
         address.unlink(missing_ok=True)
         listen = self.url.removeprefix("http://") if self.url else "127.0.0.1:0"
-        program = "from fuseway.cli.main import main; main()"
+        prelude = ""
         if faults := [[one] if isinstance(one, str) else one for one in faults]:
             self._planted.update(name for name, *_ in faults)
             (self.root / "fired").mkdir(exist_ok=True)
-            program = f"{_PLANT}({json.dumps(faults)!r}); {program}"
-        command = [sys.executable, "-c", program, "serve", self.folder, "--listen", listen, "--workers", "1", *options]
+            prelude = f"{_PLANT}({json.dumps(faults)!r}); "
+        arguments = ["serve", self.folder, "--listen", listen, "--workers", "1", *options]
         with open(self.root / "log", "ab") as log:
-            self.process = subprocess.Popen(
-                command, env=self.env, cwd=self.root, stdout=log, stderr=log, start_new_session=True
-            )
+            how = {"env": self.env, "cwd": self.root, "stdout": log, "stderr": log}
+            if self.forks and can_fork(self.env) and not any(name in _BEFORE_IMPORTS for name, *_ in faults):
+                self.process = Forked(arguments, **how, prelude=prelude)
+            else:
+                command = [sys.executable, "-c", prelude + "from fuseway.cli.main import main; main()", *arguments]
+                self.process = subprocess.Popen(command, **how, start_new_session=True)
         until(lambda: address.exists() or self.process.poll() is not None, "the daemon to start")
         assert self.process.poll() is None, self.log
         self.url, self.token = address.read_text().strip(), (self.data / "token").read_text().strip()
@@ -149,7 +158,17 @@ class Daemon:
 
     def cli(self, *arguments, expect=0, **options):
         command = [sys.executable, "-m", "fuseway", *map(str, arguments)]
-        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
-        done = subprocess.run(command, env=self.env, cwd=self.root, text=True, timeout=PATIENCE_S, **options)
+        if self.forks and not options and can_fork(self.env):
+            with TemporaryFile("w+") as out, TemporaryFile("w+") as err:
+                process = Forked(arguments, self.env, self.root, out, err)
+                try:
+                    code = process.wait(PATIENCE_S)
+                finally:
+                    process.kill()
+                out.seek(0), err.seek(0)
+                done = subprocess.CompletedProcess(command, code, out.read(), err.read())
+        else:
+            options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
+            done = subprocess.run(command, env=self.env, cwd=self.root, text=True, timeout=PATIENCE_S, **options)
         assert done.returncode == expect and "Traceback" not in (done.stderr or ""), done
         return done
