@@ -31,13 +31,14 @@ class Planner:
         with asyncio.Runner() as runner:
             for run_id in ids:
                 with self._host.store.reading() as tx:
+                    run = runs.get(tx, run_id)
                     try:
-                        move = self._move(runner, tx, run) if (run := runs.get(tx, run_id)) else Move(run_id)
+                        move = self._move(runner, tx, run) if run else Move(run_id)
                     except Refusal as refusal:
                         move = Move(run_id, refusal=refusal.message)
                     except Damaged:
                         move = Move(run_id, refusal="its input or journal is damaged, so what it did is not known")
-                moves.append(move)
+                moves.append(move._replace(flow=run.flow if run else ""))
                 if (size := size + len(move.journal) + len(move.packed_input)) > _MOST_BYTES:
                     break
         return moves

@@ -13,15 +13,18 @@ from ...storage.layout import Table
 from ...storage.store import Tx
 from ...storage.tables import dead_letters, maps, runs
 from ...storage.tables.tokens import Token
+from ..base import clock
 from ..state import finding
 from ..state.context import HostContext
 from ..transitions import tokens
 from ..transitions.intake import accept
 from ..transitions.lifecycle import credit, failure_notices
 from ..transitions.reporting import events
-from ..transitions.runs import guard_actions, recovery
+from ..transitions.runs import guard_actions, latest, recovery
 from ..transitions.steps import approvals, devices, fetching, memory, signals
 from ..transitions.steps import maps as map_changes
+from . import latest_retry
+from .latest import Planner
 
 _PAGE = 200  # in one commit, so that input is never kept waiting long
 By = tuple[str, str]
@@ -47,6 +50,20 @@ class Commands:
             return (run.id for run in later if run and run.status in wanted.statuses)
 
         return await self._change_all(by, "retry", target, still_so, recovery.retry_matching, wanted.code)
+
+    async def retry_latest(self, by: By, run: str, dry_run: bool) -> Any:
+        (move,) = await asyncio.to_thread(Planner(self._host, clock.now()).moves, [run])
+        if dry_run:
+            return await self._commit(latest.retry, move, True)
+        return await self._change(by, "retry", run, latest.retry, move, False, latest=True)
+
+    async def retry_all_latest(self, by: By, target: str, wanted: finding.Wanted, dry_run: bool) -> dict[str, Json]:
+        async def commit(moves: list[latest.Move], first: bool) -> Any:
+            if first and not dry_run:
+                return await self._change(by, "retry", target, latest.retry_each, moves, False, latest=True)
+            return await self._commit(latest.retry_each, moves, dry_run)
+
+        return await latest_retry.retry_all(self._host, by[0], wanted, commit)
 
     async def ended_by_stop(self, by: By, retry: bool) -> tuple[list[str], int]:
         """This host's, which nobody has retried since; and how many of them were retried now."""

@@ -104,6 +104,11 @@ class Catalog:
         stored = flows.get_version(tx, name, number or 0)
         return stored and _stored_version(stored.source, name)
 
+    def has_newer(self, run: Run) -> bool:
+        """Whether its flow has changed since it began."""
+        deployed = self.flows.get(run.flow)
+        return deployed is not None and run.version not in (None, deployed.record.version)
+
     def waits(self, tx: Tx, run: Run, now: float) -> list[SignalWait]:
         """The waits for a signal that can still be answered."""
         try:

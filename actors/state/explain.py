@@ -155,7 +155,9 @@ class Explainer:
         if undone.failed > 0:
             parts.append(_counted(undone.failed, "failed run"))
             errors = [self._shown(flow, error) for error in self._errors(flow)]
-            advised += remedies.of_failures(errors, flow, waits_out_outages=deployed.waits_out_outages)
+            mending = remedies.of_failures(errors, flow, waits_out_outages=deployed.waits_out_outages)
+            outdated = any(map(self._catalog.has_newer, self._latest(flow, ["failed"])))
+            advised += remedies.first(remedies.on_latest(flow), mending) if outdated else mending
         if stopped := self._ended_by_stop[flow] * (not self._flags.stop):
             parts.append(f"{_counted(stopped, 'run')} that the emergency stop ended")
             advised.append(("Continue the runs that the stop ended", remedies.LIFT_STOP[1]))
@@ -211,10 +213,14 @@ class Explainer:
             return Explanation(summary, [*facts, "That child's dead letter was discarded, so it will never run."], [])
         if letter := dead_letters.get(self._tx, run.letter):
             facts.append(f"It is kept as a dead letter ({letter.reason}). {remedies.LETTER_MEANINGS[letter.reason]}")
-            return Explanation(summary, facts, remedies.of_letter(letter.id, letter.reason))
-        return Explanation(
-            summary, facts, [] if run.status == "dropped" else remedies.of_error(error, run.flow, run.id)
-        )
+            advised = remedies.of_letter(letter.id, letter.reason)
+        else:
+            advised = [] if run.status == "dropped" else remedies.of_error(error, run.flow, run.id)
+        if advised and self._catalog.has_newer(culprit) and remedies.can_go_on(error):
+            advised = remedies.first(remedies.on_latest(run.flow, run.id), advised)
+        if culprit is not run:
+            advised = remedies.through_child(advised, run.id, culprit.id)
+        return Explanation(summary, facts, advised)
 
     def letter(self, letter: Letter) -> Explanation:
         run = runs.get(self._tx, letter.run)

@@ -126,7 +126,7 @@ class Lease(NamedTuple):
     """With its flow's name, or empty."""
     solo: bool
     state: tuple[Any, ...]
-    """The packed input, the journal, the generation, the hops, the seed, and whether it was taken over."""
+    """The packed input, the journal, the generation, the hops, the seed, whether it was taken over, and its names."""
 
 
 class ToRun(NamedTuple):

@@ -168,6 +168,7 @@ class Service(Shared):
         hops: int,
         seed: str | None,
         taken_over: bool,
+        names: dict[str, str] | None,
     ) -> None:
         try:
             flow = self._flows.get((name, version)) or self._flows.setdefault((name, version), self.load(source, name))
@@ -177,6 +178,7 @@ class Service(Shared):
             run = RunStart(
                 world.run, version, given, trigger, hops, generation, seed, records, len(journal), taken_over
             )
+            run.names = names or {}
             world.execution = Execution(flow, self._limits[name], run, world)
             world.finish(await world.execution.execute())
         except Exception as error:

@@ -8,6 +8,7 @@ from ..client.api import Api, segment
 from ..client.options import AsJson, Yes, can_ask, connected, flow_option
 from ..client.progress import showing_progress
 from ..client.run_filter import Code, Count, Labels, Since, Until, Version, note_hidden
+from ..terminal.latest_view import print_plan, print_tally
 from ..terminal.output import count, print_json, say
 from ..terminal.run_view import Step, step_name
 
@@ -20,6 +21,12 @@ def retry(
     from_step: Annotated[
         str | None, typer.Option("--from", metavar="STEP", help="Execute this step, and all after it, again.")
     ] = None,
+    latest: Annotated[
+        bool, typer.Option("--latest", help="Go on with the flow's current version. No finished effect is repeated.")
+    ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="With --latest: show what would be kept and what would happen.")
+    ] = False,
     flow: Annotated[str | None, flow_option("Retry this flow's runs.")] = None,
     every: Annotated[bool, typer.Option("--all", help="Retry the runs of every flow.")] = False,
     status: Annotated[
@@ -40,27 +47,46 @@ def retry(
     """Retry failed, cancelled or dropped runs from where they ended."""
     if "" in (from_step, flow, code):  # an unset shell variable must not widen a filter
         context.fail("--from, --flow and --code cannot be empty.")
+    if latest and from_step:
+        context.fail("Give either --from or --latest.")
+    if dry_run and not latest:
+        context.fail("--dry-run goes with --latest.")
     wanted = {"code": code, "label": label or None, "q": text, "since": since, "until": until, "version": version}
     if (run_id is not None) + (flow is not None) + every != 1 and (run_id is not None or every or not label):
         context.fail("Give one of RUN, --flow and --all, or a --label.")
     if run_id is not None:
         if status or only_count or any(one is not None for one in wanted.values()):
             context.fail("--status, --code, --count and the other filters go with --flow or --all.")
-        _retry_one(api, run_id, from_step, ask=not yes and can_ask(), as_json=as_json)
+        if latest:
+            _retry_latest(api, run_id, dry_run, as_json)
+        else:
+            _retry_one(api, run_id, from_step, ask=not yes and can_ask(), as_json=as_json)
         return
     if from_step:
         context.fail("--from goes with one RUN.")
+    how = {"latest": latest or None, "dry_run": dry_run or None, "count": only_count or None}
     with showing_progress(api, "Retrying"):
-        answer = api.post("/runs/retry", flow=flow, status=status or "failed", count=only_count or None, **wanted)
+        answer = api.post("/runs/retry", flow=flow, status=status or "failed", **how, **wanted)
     note_hidden(answer)
     if as_json:
         print_json(answer)
     elif only_count:
         say(str(answer["count"]))
+    elif latest:
+        print_tally(answer, dry_run)
     else:
         say(f"Retrying {count(answer['retried'], 'run')}.")
         if skipped := answer.get("skipped"):
             say(f"Skipped {skipped}: discarded, damaged or not kept to be run. 'fuseway retry RUN' says which.")
+
+
+def _retry_latest(api: Api, run_id: str, dry_run: bool, as_json: bool) -> None:
+    answer = api.post(f"/runs/{segment(run_id)}/retry", latest=True, dry_run=dry_run)
+    if as_json:
+        print_json(answer)
+        return
+    say(f"{'Would retry' if dry_run else 'Retrying'} {run_id}:")
+    print_plan(answer)
 
 
 def _retry_one(api: Api, run_id: str, from_step: str | None, ask: bool, as_json: bool) -> None:

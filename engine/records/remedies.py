@@ -64,10 +64,10 @@ _WORTH_RETRYING = {
     "egress_denied": "When 'egress' in fuseway.yaml allows the host",
     "sql_conflict": "When the other transaction has ended ('retry' on the step waits for that)",
     "sql_constraint": "When the rows that it conflicts with or refers to are mended",
-    "sql_syntax": "A mended query needs a new run. If a missing table or column has been added",
-    "sql_data": "A mended value needs a new run. If the column has been changed to fit it",
+    "sql_syntax": "If a missing table or column has been added",
+    "sql_data": "If the column has been changed to fit it",
     "sql_denied": "When the database's user has been granted that right",
-    "too_many_rows": "A LIMIT or a higher max_rows needs a new run. If the query gives fewer rows by now",
+    "too_many_rows": "If the query gives fewer rows by now",
     "email_refused": "When the mail server will take the login, the recipients and the message",
     "outbox_full": "When the mail server has taken the emails that wait",
     "file_not_found": "When the file is there",
@@ -90,6 +90,12 @@ _BEYOND_RETRY = {
     "version_missing": "Retry needs the version that the run began on",
     "unreadable": "Retry cannot read what was stored",
 }
+_OR_IN_THE_FLOW = {
+    "sql_syntax": "If the query is wrong, mend it",
+    "sql_data": "If the value is wrong, mend it",
+    "too_many_rows": "Or give it a LIMIT or a higher max_rows",
+}
+_NEW_RUN_REPEATS = "a new run repeats every call and effect that had finished, under new idempotency keys"
 _MOST_KINDS = 5
 _IN_THE_FLOW = ("missing_value", "invalid_value", "loop_limit", "failed_by_flow", "outside_folder")
 
@@ -104,6 +110,12 @@ def of_pause(flow: str, reason: str, overflow: str) -> list[Remedy]:
 
 def retry_failed(flow: str, when: str = "When the cause is mended") -> Remedy:
     return f"{when}, retry the runs that failed", _RETRY_FLOW.format(flow=quote(flow))
+
+
+def on_latest(flow: str, run: str | None = None, when: str = "The flow has changed since") -> Remedy:
+    """For one run, or with no `run` for the flow's failed ones."""
+    command = f"fuseway retry {run}" if run else _RETRY_FLOW.format(flow=quote(flow))
+    return f"{when}; go on with the latest version, which repeats no finished effect", f"{command} --latest"
 
 
 def of_dropped(flow: str, overflow: str | None) -> list[Remedy]:
@@ -134,10 +146,16 @@ def of_failures(errors: list[Error], flow: str, *, waits_out_outages: bool) -> l
         advised = [remedy for error in kinds.values() for remedy in of_error(error, flow)]
     else:
         advised = [retry_failed(flow, _WORTH_RETRYING.get(next(iter(kinds)), "When the cause is mended"))]
+        advised += [_when_mended(code, flow, None) for code in kinds if code in _OR_IN_THE_FLOW]
     unwell = (one["code"] == "circuit_open" or counts_as_failure(one["code"], one.get("http_status")) for one in errors)
     if any(unwell) and not waits_out_outages:
         advised.append(("Set 'on_outage: wait' on the flow or in fuseway.yaml, so that runs wait for the server", None))
     return advised
+
+
+def _when_mended(code: str, flow: str, run: str | None) -> Remedy:
+    mend = _OR_IN_THE_FLOW.get(code, "A plain Retry would fail in the same way, so mend the flow")
+    return on_latest(flow, run, f"{mend} and deploy it")
 
 
 def _needs_more_than_retry(error: Error) -> bool:
@@ -161,17 +179,32 @@ def of_error(error: Error, flow: str, run: str | None = None) -> list[Remedy]:
     if code in _BEYOND_RETRY:
         return [
             (
-                f"{_BEYOND_RETRY[code]}. See what it had done before you send the input again",
+                f"{_BEYOND_RETRY[code]}. See what it had done before you send the input again: {_NEW_RUN_REPEATS}",
                 run and f"fuseway show {run}",
             )
         ]
     if _needs_more_than_retry(error):
-        advice = "Retry would use the same input and version, so mend the flow or the sender, and send it again"
-        return [(advice, f"fuseway trigger {quote(flow)} --input JSON")]
+        advice = f"If the input is wrong, mend the sender and send it again; but {_NEW_RUN_REPEATS}"
+        return [_when_mended(code, flow, run), (advice, f"fuseway trigger {quote(flow)} --input JSON")]
     when = _WORTH_RETRYING.get(code, "When the cause is mended")
+    otherwise = [_when_mended(code, flow, run)] * (code in _OR_IN_THE_FLOW)
     if run:
-        return [(f"{when}, retry it; finished steps are not repeated", f"fuseway retry {run}")]
-    return [(f"{when}, retry them", f"{_RETRY_FLOW.format(flow=quote(flow))} --code {code}")]
+        return [(f"{when}, retry it; finished steps are not repeated", f"fuseway retry {run}"), *otherwise]
+    return [(f"{when}, retry them", f"{_RETRY_FLOW.format(flow=quote(flow))} --code {code}"), *otherwise]
+
+
+def can_go_on(error: Error) -> bool:
+    return error["code"] not in _BEYOND_RETRY
+
+
+def through_child(advised: list[Remedy], run: str, child: str) -> list[Remedy]:
+    """A parent's Retry keeps its children on their versions, so it is the child that needs the latest."""
+    own, both = f"fuseway retry {run} --latest", f"fuseway retry {child} --latest && fuseway retry {run}"
+    return [(what, both if command == own else command) for what, command in advised]
+
+
+def first(remedy: Remedy, others: list[Remedy]) -> list[Remedy]:
+    return [remedy, *(other for other in others if other[1] != remedy[1])]
 
 
 def of_letter(letter: str, reason: str) -> list[Remedy]:

@@ -145,3 +145,41 @@ def test_what_led_to_a_call_stands_even_if_the_host_would_now_answer_otherwise(f
         world.mapped = not mapped
         world.finish()
         assert world.calls[: cut + 1] == [*whole.calls[:cut], whole.calls[cut - 1]]
+
+
+def without_call_ids(written):
+    """Such calls are known by their places, which is what makes a key hard to keep."""
+    if isinstance(written, list):
+        return [without_call_ids(one) for one in written]
+    if not isinstance(written, dict):
+        return written
+    if "jump" in written:
+        return {"set": {}}
+    return {key: without_call_ids(value) for key, value in written.items() if key != "id" or "http" not in written}
+
+
+@settings(quick, max_examples=25)
+@given(st.booleans().flatmap(flows), st.booleans(), st.data())
+def test_a_run_that_goes_on_in_later_versions_after_a_cut_makes_the_same_calls(flow, bare, data):
+    flow = without_call_ids(flow) if bare else flow
+    whole = world_for(flow)
+    expected = whole.finish()
+    assume((expected.error or {}).get("code") != "step_limit")
+    for cut in data.draw(st.sets(st.integers(1, len(whole.records)), min_size=1, max_size=3)):
+        world = world_for(flow)
+        world.crash_after_record = cut
+        assert world.finish() is None
+        world.limits = limits
+        world.move_to([{"try": [{"set": {}}]}, *flow])
+        world.move_to([{"set": {"n": 0}}, {"set": {}}, *flow[1:]] if cut % 2 else flow)  # or a rollback
+
+        assert world.finish().status == expected.status
+        # Retry gives a call that has no result all its attempts again.
+        assert set(world.calls) == set(whole.calls) or "503" in str(flow)
+        assert {call[:2] for call in world.calls} == {call[:2] for call in whole.calls}
+        assert len(answered(world)) == len(answered(whole))
+        assert (world.memory, world.signals) == (whole.memory, whole.signals)
+
+
+def answered(world):
+    return [call for call in world.calls if call[1].endswith(("/ok", "/mapped"))]

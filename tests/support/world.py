@@ -8,6 +8,8 @@ from functools import lru_cache
 
 from fuseway.engine.data.errors import StepError, TransientError
 from fuseway.engine.execution.interpreter import Execution
+from fuseway.engine.execution.latest.names import Matching
+from fuseway.engine.execution.latest.plan import plan
 from fuseway.engine.flows.loader import load_flow
 from fuseway.engine.records.calls import NO_JSON, HttpCall
 from fuseway.engine.records.journal import pack_records, unpack_records
@@ -32,17 +34,31 @@ class FakeWorld:
         self.on_disk = 0
         self.crash_after_record = self.crash_in_call = None
         self.memory, self.signals, self.random = Counter(), Counter(), random.Random(0)
-        self.mapped = False
+        self.mapped, self.version, self.names = False, 1, {}
         self.secrets, self.hits, self.cost = {}, [], 0
 
     def attempt(self):
         """Gives None if the attempt crashed."""
         self.on_disk, self._crashed = len(self.records), False
-        run = RunStart("run", 1, self.given, {}, records=unpack_records(pack_records(self.records)))
+        run = self._start()
         try:
             return asyncio.run(Execution(self.flow, self.limits, run, self).execute())
         except Crash:
             return None
+
+    def _start(self):
+        records = unpack_records(pack_records(self.records))
+        return RunStart("run", self.version, self.given, {}, records=records, names=self.names)
+
+    def move_to(self, flow):
+        """As `retry --latest` does. Gives what the plan shows."""
+        new = _load(flow if isinstance(flow, str) else json.dumps({"steps": flow}), "test")
+        planned = asyncio.run(
+            plan(Matching(self.flow, new), self.limits, self._start(), self.version + 1, {}, self.clock)
+        )
+        self.flow, self.records, self.names, self.version = new, planned.records, planned.names, self.version + 1
+        self.crash_after_record = None
+        return planned.view
 
     def finish(self):
         while (outcome := self.attempt()) and outcome.status == "waiting":

@@ -18,6 +18,7 @@ def test_the_books_balance_whatever_happens(first):
         except Violation as violation:
             pytest.fail(f"{violation}; see bin/simulate --replay {seed}")
     assert {"frames lost", "frames late", "worker frozen past its lease", "deploy", "pause", "stop"} <= happened.keys()
+    assert happened["carried over"]
 
 
 def test_a_crash_on_either_side_of_every_commit_loses_nothing():

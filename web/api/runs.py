@@ -8,10 +8,12 @@ from pydantic import Field
 from ...actors.ingress.offer import check_open
 from ...actors.state import finding
 from ...engine.data.errors import Refusal
+from ...engine.data.values import Json
 from ...engine.reading.model import Model
 from ...engine.records.runs import RETRYABLE, STATUSES
 from ..auth.callers import Caller
 from ..base.incoming import Incoming, counting_oversize
+from ..base.privacy import Sight
 from ..base.replies import Reply
 from ..base.views import listed_run, run_details, run_view, stored_run
 from ..ingress.sender_auth import delivery_id
@@ -29,11 +31,26 @@ from .common import (
 from .run_filter import RunFilter, as_parameters, filter_in, hidden_from
 
 router = APIRouter(prefix="/api/runs", tags=["runs"])
+_NOT_TOLD = "it cannot go on with the latest version; a manager who tries is told why"
 
 
 class RetryOptions(Model):
     from_step: str | None = Field(None, alias="from")
     dry_run: bool = False
+    latest: bool = Field(False, description="Goes on with the flow's current version.")
+
+
+class RetryFilter(RunFilter):
+    latest: bool = Field(False, description="Goes on with each flow's current version.")
+    dry_run: bool = Field(False, description="With `latest`: says what would happen, and changes nothing.")
+
+
+def _as_seen(sight: Sight, flow: str, result: dict[str, Json]) -> dict[str, Json]:
+    """What `latest` says names a flow's steps."""
+    if sight.of_definition(flow):
+        return result
+    shown = {key: value for key, value in result.items() if key not in ("kept", "next", "fails")}
+    return shown | ({"reason": _NOT_TOLD} if "reason" in shown else {})
 
 
 @router.get("", openapi_extra=as_parameters())
@@ -47,16 +64,22 @@ def list_runs(host: TheHost, page: Paging, sight: Sees, request: Request) -> Rep
     return Reply(answer | ({"count": finding.count(host.store, wanted)} if asked.count else {}))
 
 
-@router.post("/retry", openapi_extra=takes(RunFilter))
+@router.post("/retry", openapi_extra=takes(RetryFilter))
 async def retry_runs(host: TheHost, caller: Caller, sight: Sees, request: Request) -> Reply:
     """Retries every run that matches; with no status, the failed ones. `skipped` counts any that cannot be."""
     if request.query_params:  # or every failed run would be retried
         raise Refusal(400, "bad_request", "give the filter as a JSON body, not in the query")
-    asked = await options(request, RunFilter)
+    asked = await options(request, RetryFilter)
+    if asked.dry_run and not asked.latest:
+        raise Refusal(400, "bad_request", "dry_run goes with latest; 'count' says how many runs match")
     known_flows(host, asked.flow)
     wanted = asked.wanted(host, sight, one_of(asked.status or "failed", RETRYABLE, "status"))
     if asked.count:
         return Reply({"count": await asyncio.to_thread(finding.count, host.store, wanted)} | hidden_from(wanted))
+    if asked.latest:
+        tally = await host.commands.retry_all_latest(caller.signature, asked.described(), wanted, asked.dry_run)
+        groups = {key: [_as_seen(sight, one["flow"], one) for one in tally[key]] for key in ("reasons", "plans")}
+        return Reply(tally | groups | hidden_from(wanted))
     retried, skipped = await host.commands.retry_all(caller.signature, asked.described(), wanted)
     return Reply({"retried": retried} | ({"skipped": skipped} if skipped else {}) | hidden_from(wanted))
 
@@ -73,6 +96,17 @@ async def retry_run(host: TheHost, run: str, caller: Caller, sight: Sees, reques
     wanted = await options(request, RetryOptions)
     with host.store.reading() as tx:
         flow = stored_run(tx, run).flow
+    if wanted.latest:
+        if wanted.from_step:
+            raise Refusal(400, "bad_request", "give either from or latest")
+        try:
+            with sight.starting_again(flow):
+                plan = await host.commands.retry_latest(caller.signature, run, wanted.dry_run)
+        except Refusal as refusal:
+            if refusal.code != "not_retryable" or sight.of_definition(flow):
+                raise
+            raise Refusal(409, refusal.code, _NOT_TOLD) from None
+        return Reply({"run": run, "again": []} | _as_seen(sight, flow, plan))
     if wanted.from_step and not sight.of_definition(flow):
         raise Refusal(403, "forbidden", "only those who may manage can name the steps of a sealed flow")
     with sight.starting_again(flow):

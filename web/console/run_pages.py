@@ -83,6 +83,7 @@ def run_page(
         "run.html",
         run=view,
         why=why,
+        outdated=catalog.has_newer(stored),
         took=stored.ended_at - stored.started_at if stored.ended_at and stored.started_at else None,
         boxes=draw(flow.steps, visits) if flow and sight.of_definition(stored.flow) else None,
         chosen=chosen,

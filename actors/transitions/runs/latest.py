@@ -1,6 +1,5 @@
 """`retry --latest`: puts a run on its flow's current version, with the journal that was planned for it."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 from ....engine.data.errors import Refusal
@@ -26,6 +25,7 @@ class Move(NamedTuple):
     """The old and the new position of each `run_flow`."""
     view: dict[str, Json] | None = None
     refusal: str | None = None
+    flow: str = ""
 
 
 def state_of(run: Run) -> tuple[Json, ...]:
@@ -33,7 +33,7 @@ def state_of(run: Run) -> tuple[Json, ...]:
     return run.status, run.version, run.token, run.journal_bytes
 
 
-def retry(commit: Commit, move: Move, dry_run: bool, go_on: Callable[[Commit, str], object] = recovery.retry) -> Json:
+def retry(commit: Commit, move: Move, dry_run: bool) -> Json:
     run = commit.known_run(move.run)
     recovery.retry(commit, run.id, None, True)  # whatever refuses a plain Retry refuses this
     if move.refusal:
@@ -45,7 +45,7 @@ def retry(commit: Commit, move: Move, dry_run: bool, go_on: Callable[[Commit, st
     if not dry_run:
         if move.names is not None:
             _carry_over(commit, run, move, children)
-        go_on(commit, run.id)
+        recovery.retry(commit, run.id)
     return answer
 
 
@@ -76,14 +76,15 @@ def _awaited_elsewhere(commit: Commit, run: Run, move: Move) -> list[tuple[Run, 
     return found
 
 
-def retry_each(commit: Commit, moves: list[Move], dry_run: bool, *how: Callable[[Commit, str], object]) -> list[Json]:
+def retry_each(commit: Commit, moves: list[Move], dry_run: bool) -> list[Json]:
     """Gives for each the answer, the reason why it is left alone, or None if it has gone on with its parent."""
     results: list[Json] = []
     for move in moves:
         try:
-            results.append(retry(commit, move, dry_run, *how) if commit.known_run(move.run).ended else None)
+            results.append(retry(commit, move, dry_run) if commit.known_run(move.run).ended else None)
         except Refusal as refusal:
             if refusal.code == "emergency_stop":
                 raise
-            results.append("it does not fit its flow's `input` or `key`" if refusal.quotes_input else refusal.message)
+            quotes = refusal.facts.get("quotes_input")
+            results.append("it does not fit its flow's `input` or `key`" if quotes else refusal.message)
     return results

@@ -57,7 +57,7 @@ class Matching:
     def moved(self, position: str) -> str | None:
         """Where a position of the old version is in the new one."""
         step = self.now.get(place := place_of(position))
-        return step and step.place + position.removeprefix(place)
+        return step.place + position.removeprefix(place) if step else None
 
     def names(self, known: dict[str, str], old_version: int, version: int) -> dict[str, str]:
         """See `RunStart.names`. A step that is gone leaves its name behind, in case a rollback brings it back."""

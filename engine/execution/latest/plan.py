@@ -15,6 +15,7 @@ from ...records.journal import (
     DONE,
     FAILED,
     OUTAGE,
+    SIGNALLED,
     Record,
     place_of,
     turns_of,
@@ -107,12 +108,13 @@ class _Planner:
             step = self._old.by_place[place_of(position)]
             if not is_effect(step) or is_harmless(step):
                 continue
-            if any(record.mark in (DONE, BEGAN) for record in own):
+            marks = {record.mark for record in own}
+            if marks & {DONE, SIGNALLED} or (BEGAN in marks and step.kind != "wait"):
                 to = self._place(step, position, outcome)
                 records += [] if to in self._after.reached else self._moved[to]
                 differs = self._after.requests.get(to, asked := self._before.requests.get(position)) != asked
                 kept.append(self._described(to) | {"differs": differs})
-            elif any(record.mark == CAUGHT for record in own):
+            elif CAUGHT in marks:
                 open_calls[position] = None
         same_key = {self._hand_over_key(position) for position in open_calls}
         following = [self._described(to) | {"same_key": to in same_key} for to in self._after.gaps]
@@ -184,11 +186,11 @@ class _Planner:
         if to:
             old, new = _items(self._old, self._kept, position), _items(self._new, self._walked, to)
             if not (old and new) or len(old) != len(new) or (old[-1][0] and old[-1][0][0] in new[-1][1]):
-                raise left_alone(f"{name(step)} was called, and could not keep its key in version {self._version}'s turns")
+                raise left_alone(f"{name(step)} was called in a turn that version {self._version} may not keep")
             self._names[to] = f"{self._version}:{to}"  # the turn has another item now, which must not get that key
         new_steps = (one for one in self._new.all_steps() if one.place not in self._matching.was)
         if (to or any(one.kind == step.kind for one in new_steps)) and self._may_have_happened(position):
-            raise left_alone(f"{name(step)} may have taken effect, and no step of version {self._version} keeps its key")
+            raise left_alone(f"{name(step)} may have taken effect, and would lose its key in version {self._version}")
         return None
 
     def _may_have_happened(self, position: str) -> bool:

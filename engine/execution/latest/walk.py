@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from ...data.errors import StepError
 from ...data.values import Json
 from ...flows.flow import Flow
-from ...records.journal import CAUGHT, CLOCK, DONE, FAILED, Record
+from ...records.journal import CAUGHT, CLOCK, DONE, FAILED, Record, place_of, turns_of
 from ...runtime.visit import Visit
 from ...runtime.world import RunStart
 from ...settings.limits import Limits
@@ -56,6 +56,7 @@ class Walk(Execution):
         self.reached: set[str] = set()
         self.gaps: list[str] = []
         """The positions of the effects that would be performed next."""
+        self._around_gaps: set[str] = set()
 
     def remember(self, record: Record) -> bytes:
         if record.mark != FAILED:
@@ -71,19 +72,21 @@ class Walk(Execution):
         return found
 
     def append(self, record: Record, *, irreplaceable: bool, cost: int) -> None:
-        if record.mark in (DONE, CAUGHT) and self._has_gap(record.position):
+        if record.mark in (DONE, CAUGHT) and record.position.partition("~")[0] in self._around_gaps:
             raise _Gap("gap", "")  # or a `try` would catch it
         self.remember(record)
 
-    def _has_gap(self, position: str) -> bool:
-        place, _, turns = position.partition("~")[0].partition("#")
-        return any(gap.startswith(f"{place}.") and gap.partition("#")[2].startswith(turns) for gap in self.gaps)
+    def _note_gap(self, position: str) -> None:
+        self.gaps.append(position)
+        place, turns = place_of(position), [f"{turn}." for turn in turns_of(position)]
+        while place := place.rpartition(".")[0]:
+            self._around_gaps.update(f"{place}#{''.join(turns[:depth])}" for depth in range(len(turns) + 1))
 
     async def _perform(self, step: Step, visit: Visit, *, already_ended: bool) -> Json:
         self.reached.add(position := visit.position)
         if not is_effect(step):
             return await super()._perform(step, visit, already_ended=already_ended)
-        own, failure = self._visits.get(position, []), None
+        own, failure, start = self._visits.get(position, []), None, len(self.records)
         try:
             self.requests[position] = await self._request(step, visit)
         except StepError as error:
@@ -95,7 +98,7 @@ class Walk(Execution):
         ending = next((record for record in own if record.mark in (DONE, CAUGHT)), None)
         if not ending:  # its clock is read when it happens, unless an earlier attempt has read it
             clocks = [record for record in own if record.mark == CLOCK]
-            self.records = [one for one in self.records if one.position != position or one in clocks]
+            self.records[start:] = [one for one in self.records[start:] if one.position != position or one in clocks]
         for record in own:
             if record[:3] not in self._journal:
                 self.remember(record)
@@ -106,7 +109,7 @@ class Walk(Execution):
         if failure and not visit.frame.in_try and all(record.mark == CLOCK for record in own):
             failure.error["step"] = step.label
             raise failure
-        self.gaps.append(position)
+        self._note_gap(position)
         gap = _Gap("gap", "")
         gap.error["step"] = step.label
         raise gap

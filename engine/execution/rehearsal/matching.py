@@ -6,7 +6,6 @@ from difflib import SequenceMatcher
 from ...flows.flow import Flow
 from ...steps.base import Step
 
-
 Trait = Callable[[Step], Hashable]
 
 

@@ -58,7 +58,9 @@ cached_load, _cached_settings = cache(load_flow), cache(load_settings)
 
 
 def deployment(version, *, replace=False, waits=False):
-    sources = {"pay": PAY.replace("VERSION", str(version)), **OTHERS}
+    pay = PAY.replace("VERSION", str(version))
+    moved = pay.replace("steps:\n", "steps:\n  - set: {}\n")  # for `retry --latest`, every step gets another place
+    sources = {"pay": pay if version % 2 else moved, **OTHERS}
     candidates = [Candidate(cached_load(source, name), source, None) for name, source in sources.items()]
     text = SETTINGS + "overflow: wait\non_outage: wait\n" * waits
     return Deploy("owner", candidates, settings=(_cached_settings(text), text), replace=replace)

@@ -12,10 +12,11 @@ from unittest.mock import patch
 
 import lmdb
 
+from fuseway.actors.control.latest import Planner
 from fuseway.actors.ingress.offer import offer
 from fuseway.actors.state.messages import Arrival
 from fuseway.actors.transitions.deploy import deploy
-from fuseway.actors.transitions.runs import guard_actions, recovery
+from fuseway.actors.transitions.runs import guard_actions, latest, recovery
 from fuseway.actors.transitions.steps import maps, signals
 from fuseway.engine.records.runs import ENDED
 from fuseway.storage.layout import Table, key
@@ -165,6 +166,7 @@ class Simulation:
             *(self._kill_worker, self._freeze_worker, self._kill_host, self._fill_disk, self._set_clock),
             *(self._deploy, self._pause_or_resume, self._stop_or_lift, self._cancel_or_retry, self._replay),
             *(self._signal, self._send_again, self._discard, self._retry_all, self._interrupt_a_key),
+            self._retry_latest,
         ]
 
     def _send(self, given=None, kind=None):
@@ -309,6 +311,18 @@ class Simulation:
     def _retry_all(self):
         ended = [run.id for run in self.books.stored.values() if run.status in ("failed", "dropped")]
         self._ask(recovery.each, recovery.retry, ended)
+
+    def _retry_latest(self):
+        """A run is ended, its flow changes, and it goes on. The plan may be stale by the time it is committed."""
+        if run := self._some_run(lambda run: run.flow == "pay" and run.version and run.status != "completed"):
+            self._ask(recovery.cancel, run.id, "owner")
+            self._deploy()
+            self._pass(0.03)
+            moves = Planner(self.stage.host, self.clock.wall).moves([run.id])
+            refusal = moves[0].refusal
+            require(not refusal, f"a run was left alone, though its steps only moved: {refusal}")
+            self.happened["carried over"] += moves[0].names is not None
+            self._ask(latest.retry_each, moves, False)
 
     def _signal(self):
         if run := self._some_run(lambda run: run.flow == "pay" and not run.ended):

@@ -1,0 +1,55 @@
+"""`retry --latest` for a filter: plans a page of runs in a thread, commits it, and counts what came of each."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable
+
+from ...engine.data.values import Json
+from ..base import clock
+from ..state import finding
+from ..state.context import HostContext
+from ..transitions.runs.latest import Move
+from .latest import Planner
+
+_PAGE, _MOST_GROUPS = 200, 50
+
+
+async def retry_all(
+    host: HostContext, by: str, wanted: finding.Wanted, commit: Callable[[list[Move], bool], Awaitable[list[Json]]]
+) -> dict[str, Json]:
+    """`commit` is also told whether its page is the first."""
+    matched = await asyncio.to_thread(lambda: sorted(finding.every(host.store, wanted)))
+    planner, done, name = Planner(host, clock.now()), 0, host.run_ids.new(time.time())
+    reasons, plans = _Groups(), _Groups()
+    progress = host.flags.bulk[name] = {"action": "retry", "by": by, "done": 0, "total": len(matched)}
+    try:
+        while done < len(matched):
+            moves = await asyncio.to_thread(planner.moves, matched[done : done + _PAGE])
+            for move, result in zip(moves, await commit(moves, not done), strict=True):
+                if isinstance(result, str):
+                    reasons.add(move, {"reason": result})
+                elif result:
+                    plans.add(move, result)
+            progress["done"] = done = done + len(moves)
+    finally:
+        del host.flags.bulk[name]
+    tally = {"retried": plans.counts.total(), "skipped": reasons.counts.total()}
+    return tally | {"reasons": reasons.view(), "plans": plans.view()}
+
+
+class _Groups:
+    """Runs that fare alike, with one of each group to look at."""
+
+    def __init__(self) -> None:
+        self.counts = Counter[int]()
+        self._firsts: dict[int, dict[str, Json]] = {}
+
+    def add(self, move: Move, result: dict[str, Json]) -> None:
+        self.counts[key := hash(repr((move.flow, result)))] += 1
+        if len(self._firsts) < _MOST_GROUPS:
+            self._firsts.setdefault(key, {"flow": move.flow, "run": move.run} | result)
+
+    def view(self) -> list[dict[str, Json]]:
+        groups = (first | {"count": self.counts[key]} for key, first in self._firsts.items())
+        return sorted(groups, key=lambda group: -group["count"])
