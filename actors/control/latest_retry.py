@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 
 from ...engine.data.values import Json
+from ...storage.tables import runs
 from ..base import clock
 from ..state import finding
 from ..state.context import HostContext
@@ -19,7 +20,7 @@ async def retry_all(
     host: HostContext, by: str, wanted: finding.Wanted, commit: Callable[[list[Move], bool], Awaitable[list[Json]]]
 ) -> dict[str, Json]:
     """`commit` is also told whether its page is the first."""
-    matched = await asyncio.to_thread(lambda: sorted(finding.every(host.store, wanted)))
+    matched = await asyncio.to_thread(_in_order, host, wanted)
     planner, done, name = Planner(host, clock.now()), 0, host.run_ids.new(time.time())
     reasons, plans = _Groups(), _Groups()
     progress = host.flags.bulk[name] = {"action": "retry", "by": by, "done": 0, "total": len(matched)}
@@ -36,6 +37,18 @@ async def retry_all(
         del host.flags.bulk[name]
     tally = {"retried": plans.counts.total(), "skipped": reasons.counts.total()}
     return tally | {"reasons": reasons.view(), "plans": plans.view()}
+
+
+def _in_order(host: HostContext, wanted: finding.Wanted) -> list[str]:
+    """Oldest first, but a child before the parent that waits for it, which would retry it on its old version."""
+
+    def depth(run_id: str) -> int:
+        with host.store.reading() as tx:
+            run = runs.get(tx, run_id)
+        return len(run.chain) if run and run.awaited_at else 0
+
+    matched = sorted(finding.every(host.store, wanted))
+    return sorted(matched, key=depth, reverse=True)
 
 
 class _Groups:

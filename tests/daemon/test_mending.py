@@ -45,7 +45,7 @@ def test_inside_effects_children_and_keys_move_with_a_run(daemon, partner):
     daemon.start(shop=f"steps:\n{ASKS}{CALLS}", child="steps: [http: PARTNER/child]", listener=listener)
     run = daemon.trigger("shop")
     [asked] = until(lambda: daemon.run(run)["approvals"], "the approval")
-    daemon.cli("approve", asked["id"])
+    daemon.post(f"/api/runs/{run}/approvals/{asked['id']}", {"choice": "approve"})
     daemon.wait(run, "failed")
     retry, button = f"/api/runs/{run}/retry", "Retry on the latest version"
     assert button not in daemon.client.get(f"/runs/{run}").text
@@ -74,3 +74,11 @@ def test_inside_effects_children_and_keys_move_with_a_run(daemon, partner):
     for path in ("/child", "/last"):
         first, second = partner.to(path)
         assert first.key == second.key
+
+    daemon.deploy("child", "steps: [fail: broken]")
+    daemon.deploy("shop", f"steps:\n{CALLS}")
+    daemon.wait(parent := daemon.trigger("shop"), "failed")
+    daemon.deploy("child", "steps: [return: 1]")
+    assert f"--latest && fuseway retry {parent}" in daemon.get(f"/api/runs/{parent}/why")["remedies"][0]["command"]
+    assert daemon.post("/api/runs/retry", {"latest": True})["retried"] == 2
+    daemon.wait(parent, "completed")

@@ -169,7 +169,7 @@ def test_a_run_that_goes_on_in_later_versions_after_a_cut_makes_the_same_calls(f
         world = world_for(flow)
         world.crash_after_record = cut
         assert world.finish() is None
-        world.limits = limits
+        world.limits = Limits(steps_per_run=40)  # for the steps that are added
         world.move_to([{"try": [{"set": {}}]}, *flow])
         world.move_to([{"set": {"n": 0}}, {"set": {}}, *flow[1:]] if cut % 2 else flow)  # or a rollback
 
