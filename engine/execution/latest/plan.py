@@ -98,7 +98,7 @@ class _Planner:
         self._walked: Visits = {}
 
     async def plan(self) -> Plan:
-        if any(record.mark > OUTAGE for own in self._all.values() for record in own):
+        if any(record.kind == "undo" for own in self._all.values() for record in own):
             raise left_alone("it has begun to undo its steps, so only a plain Retry can go on with it")
         await self._before.execute()
         outcome = await self._after.execute()
