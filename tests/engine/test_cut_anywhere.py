@@ -6,6 +6,7 @@ from collections import Counter
 from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
+from fuseway.engine.settings.limits import Limits
 from support.world import FakeWorld
 
 quick = settings(max_examples=120, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
