@@ -126,6 +126,7 @@ class ExpectedStep(Model):
     output: Any = None
     error: Error | None = None
     attempts: int | None = None
+    undone: bool | None = Field(None, description="Says whether the step's `undo` has run to its end.")
 
 
 class ExpectedResponse(Model):

@@ -9,6 +9,7 @@ from ..engine.data.errors import Refusal
 from ..engine.data.units import parse_time
 from ..engine.data.values import Json, dump_json
 from ..engine.records.runs import ENDED
+from ..engine.records.undoing import in_undo
 from ..engine.steps.base import KINDS
 from .differences import ANY
 
@@ -29,6 +30,8 @@ def test_from(run: dict[str, Json]) -> str:
     if run["trigger"] is None or not run["steps"]:
         raise Refusal(409, "conflict", "the run's input or steps were not kept; give its flow 'record: full'")
     steps = sorted(run["steps"], key=lambda step: step["turns"])  # turns side by side may have ended in any order
+    # Undoing goes backwards, so there the journal has the order.
+    steps = [one for one in steps if not in_undo(one["place"])] + [one for one in run["steps"] if in_undo(one["place"])]
     replies = [reply for step in steps if (reply := _reply_to(step))]
     case = {"name": f"as the run {run['id']}", "now": run["started_at"], "input": run["input"]}
     case |= {"trigger": run["trigger"], "alone": True} | ({"replies": replies} if replies else {})
@@ -48,7 +51,7 @@ def _reply_to(step: dict[str, Json]) -> dict[str, Json] | None:
     kind, output, error = step["kind"], step["output"], step["error"]
     reply = {"step": step["id"] or step["place"]}
     waited = error["code"] == "child_failed" if error else not (isinstance(output, dict) and "dropped" in output)
-    if not (kind in _SCRIPTED or kind not in KINDS or (kind == "run_flow" and waited)):
+    if not (kind in _SCRIPTED or kind not in (*KINDS, "undo") or (kind == "run_flow" and waited)):
         return reply | {"result": output} if kind == "wait" and output else None
     if error and error["code"] in _BEFORE_THE_CALL:
         return None

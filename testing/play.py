@@ -170,9 +170,9 @@ def _read_back(stage: Stage, tx: Tx, first: str) -> dict[str, Json]:
     every = {run.id: run for found in runs.ids(tx, flows, STATUSES) if (run := runs.get(tx, found))}
     run = every[first]
     steps = timeline(flows[run.flow].flow, unpack_records(journals.get(tx, run)), run.status)
-    skipped = {step.label: {"status": "skipped"} for step in flows[run.flow].flow.all_steps()}
+    skipped = {step.label: {"status": "skipped", "undone": False} for step in flows[run.flow].flow.all_steps()}
     return _facts_of(tx, run) | {
-        "steps": skipped | {step["id"] or step["place"]: step for step in steps},
+        "steps": skipped | {step["id"] or step["place"]: {"undone": False} | step for step in steps},
         "took": run.ended_at and run.ended_at - run.accepted_at,
         "runs": [_facts_of(tx, other) for other in every.values()],
         "paused": [flow for flow in flows if guards.get_pause(tx, flow)],

@@ -69,7 +69,8 @@ def _frames(host: HostContext, deployed: Deployed, candidate: Candidate, last: i
                     frames.append(("version", run.version, source, dict(settings.limits_of(old.limits)), set_too))
                 versions[run.version] += 1
                 how = len(run.chain), run.generation, run.seed or host.store.seed, run.started_at or run.accepted_at
-                frames.append(("run", run.id, run.version, *kept, *how, run.error["code"] if run.error else None))
+                code = run.error["code"] if run.error else None
+                frames.append(("run", run.id, run.version, *kept, *how, code, run.renewed))
         left_out += not frames
         yield from frames
     if left_out:

@@ -58,8 +58,8 @@ class Commands:
 
         return ended, (await self._change_all(by, "retry", "stopped", later, recovery.continue_stopped))[0]
 
-    async def cancel(self, by: By, run: str) -> None:
-        await self._change(by, "cancel", run, recovery.cancel, run, by[0])
+    async def cancel(self, by: By, run: str, undo: bool = False) -> None:
+        await self._change(by, "cancel_and_undo" if undo else "cancel", run, recovery.cancel, run, by[0], undo)
 
     async def signal(self, by: By, run: str, name: str, data: Json, wait: str | None, key: str | None) -> Any:
         return await self._change(by, "signal", run, signals.send, run, name, data, wait, key)

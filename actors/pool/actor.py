@@ -22,6 +22,7 @@ from ..state.messages import (
     Job,
     Lease,
     PoolMessage,
+    Recall,
     Reclaimed,
     Reload,
     ToRun,
@@ -113,6 +114,8 @@ class Pool(Actor[PoolMessage]):
                 worker.send(*message.frame)
         elif isinstance(message, Halt):
             self._halt(message)
+        elif isinstance(message, Recall):
+            self._recall(*message)
         elif isinstance(message, HaltAll):
             for held in self._leases.holders:
                 self._halt(Halt(*held))
@@ -134,6 +137,12 @@ class Pool(Actor[PoolMessage]):
             worker.halted = worker.solo
         else:
             self._leases.withdraw(halt)
+
+    def _recall(self, run: str, token: int) -> None:
+        if worker := self._leases.holders.get((run, token)):
+            worker.send("halt", run, token)
+        elif self._leases.withdraw(Halt(run, token)):
+            self._jobs.append(Job(leases.give_back, (run, token)))
 
     def _configure(self, worker: WorkerProcess) -> None:
         host = self._host

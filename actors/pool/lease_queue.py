@@ -23,11 +23,13 @@ class LeaseQueue:
         else:
             (self._for_solo.setdefault(lease.flow, deque()) if lease.solo else self._for_shared).append(lease)
 
-    def withdraw(self, halt: Halt) -> None:
-        """Drops a lease that no worker has yet."""
+    def withdraw(self, halt: Halt) -> bool:
+        """Drops a lease that no worker has yet. Gives whether there was one."""
         for waiting in (self._for_shared, *self._for_solo.values(), *filter(None, self._following.values())):
             if lease := next((lease for lease in waiting if lease[:2] == halt), None):
                 waiting.remove(lease)
+                return True
+        return False
 
     def release(self, run: str, token: int) -> None:
         del self.holders[run, token]

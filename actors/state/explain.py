@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol
 
 from ...engine.data.errors import Error, veiled
 from ...engine.data.units import format_time
-from ...engine.data.values import unpack
+from ...engine.data.values import Json, unpack
 from ...engine.execution.timeline import timeline
 from ...engine.flows.wiring import Wiring, describe_cycle, route_of
 from ...engine.records import remedies
@@ -202,6 +202,7 @@ class Explainer:
         failed = [other for other in self._latest(culprit.flow, ["failed"]) if other.error]
         if (alike := sum(_kind_of(other.error or {}) == _kind_of(error) for other in failed)) > 1:
             facts.append(f"{alike} of the last {len(failed)} failures of {culprit.flow} are alike.")
+        facts += self._undoing(run)
         if run.letter_fate == "discarded":
             return Explanation(summary, [*facts, "Its dead letter was discarded, so it will never run."], [])
         if run.letter_fate and run.status == "dropped" and run.error["code"] != "unreadable":
@@ -212,9 +213,29 @@ class Explainer:
         if letter := dead_letters.get(self._tx, run.letter):
             facts.append(f"It is kept as a dead letter ({letter.reason}). {remedies.LETTER_MEANINGS[letter.reason]}")
             return Explanation(summary, facts, remedies.of_letter(letter.id, letter.reason))
-        return Explanation(
-            summary, facts, [] if run.status == "dropped" else remedies.of_error(error, run.flow, run.id)
-        )
+        advised = [] if run.status == "dropped" else remedies.of_error(error, run.flow, run.id)
+        if run.undone:  # Retry's usual promise, that nothing is repeated, does not hold
+            advised = [remedies.of_undone(run.id) if one[1] == f"fuseway retry {run.id}" else one for one in advised]
+        return Explanation(summary, facts, advised)
+
+    def _undoing(self, run: Run) -> list[str]:
+        flow = self._catalog.version(self._tx, run.flow, run.version) if run.version else None
+        if not (flow and flow.undoes and self._sees_data(run.flow)):
+            return []
+        steps: list[dict[str, Json]] = []
+        with suppress(Damaged):
+            steps = timeline(flow, unpack_records(journals.get(self._tx, run)), run.status)
+        finished = [
+            step for step in steps if step["status"] == "completed" and f"{step['place']}.undo" in flow.by_place
+        ]
+        facts = []
+        for what, undone in (("Undone", True), ("Finished and not undone", False)):
+            names = Counter(step["id"] or step["place"] for step in finished if step.get("undone", False) == undone)
+            listed = ", ".join(name + f" ({times} times)" * (times > 1) for name, times in names.items())
+            facts += [f"{what}: {listed}."] if names else []
+        if run.error and run.error["code"] == "undo_failed":
+            facts.append(f"It was being undone after {self._describe(run.flow, run.error['details']['cause'])}")
+        return facts
 
     def letter(self, letter: Letter) -> Explanation:
         run = runs.get(self._tx, letter.run)
@@ -264,6 +285,7 @@ class Explainer:
                 facts.append("It waits for a person's decision.")
             advised.append(("Those who were asked decide by their emailed link, or in the console's inbox", None))
             advised.append(("If nobody will, cancel it", f"fuseway cancel {run.id}"))
+        facts += ["It is being undone."] * bool(run.undoing)
         if run.outages:
             facts.append("It waits for a server to answer again (on_outage: wait).")
             advised.append(remedies.of_outage(run.flow))

@@ -126,7 +126,7 @@ class Lease(NamedTuple):
     """With its flow's name, or empty."""
     solo: bool
     state: tuple[Any, ...]
-    """The packed input, the journal, the generation, the hops, the seed, and whether it was taken over."""
+    """The packed input, the journal, the generation, the hops, the seed, and then the rest of `RunStart`."""
 
 
 class ToRun(NamedTuple):
@@ -150,6 +150,13 @@ class Breakers(NamedTuple):
 
 class HaltAll(NamedTuple):
     """The emergency stop."""
+
+
+class Recall(NamedTuple):
+    """The run is to be undone, so its lease must come back. A call or a function that is under way may end first."""
+
+    run: str
+    token: int
 
 
 class Halt(NamedTuple):
@@ -176,7 +183,7 @@ class Reclaimed(NamedTuple):
     asked_by: object
 
 
-PoolMessage = Reclaimed | Lease | ToRun | Breakers | Halt | HaltAll | Reload | Drain
+PoolMessage = Reclaimed | Lease | ToRun | Breakers | Halt | HaltAll | Recall | Reload | Drain
 
 
 @dataclass(slots=True)

@@ -162,7 +162,8 @@ class RunWorld:
             reply.set_exception(Halted())
 
     def finish(self, outcome: Outcome) -> None:
-        self._report(outcome=(outcome.status, outcome.output, outcome.error, outcome.wake_at, outcome.outages))
+        status = "undone" if outcome.undone else outcome.status
+        self._report(outcome=(status, outcome.output, outcome.error, outcome.wake_at, outcome.outages))
 
     def call_at(self, when: float, callback: Callable[[], None]) -> Callable[[], None]:
         return self._shared.loop.call_later(max(when - clock.now(), 0.001), callback).cancel

@@ -12,6 +12,7 @@ from typing import Any
 
 import uvloop
 
+from ...engine.data.errors import Error
 from ...engine.data.redaction import redact
 from ...engine.data.values import unpack
 from ...engine.execution.interpreter import Execution
@@ -168,6 +169,8 @@ class Service(Shared):
         hops: int,
         seed: str | None,
         taken_over: bool,
+        undoing: Error | None,
+        renewed: dict[str, int] | None,
     ) -> None:
         try:
             flow = self._flows.get((name, version)) or self._flows.setdefault((name, version), self.load(source, name))
@@ -177,6 +180,7 @@ class Service(Shared):
             run = RunStart(
                 world.run, version, given, trigger, hops, generation, seed, records, len(journal), taken_over
             )
+            run.undoing, run.renewed = undoing, renewed
             world.execution = Execution(flow, self._limits[name], run, world)
             world.finish(await world.execution.execute())
         except Exception as error:

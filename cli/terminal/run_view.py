@@ -23,6 +23,8 @@ def elapsed(run: Run) -> str:
 
 
 def step_name(step: Step) -> str:
+    if step.get("undoes"):
+        return f"undo of {step['undoes']}"
     return f"{step['id']} ({step['kind']})" if step.get("id") else str(step["kind"])
 
 
@@ -67,6 +69,7 @@ def print_step(step: Step, full: bool) -> None:
         (_MARKS.get(status, "·") + " ", style),
         (step_name(step), "bold"),
         ("" if status == "completed" else f" {status}", style),
+        (" undone" if step.get("undone") else "", "yellow"),
         ("  " + ", ".join(filter(None, facts)), "dim"),
     )
     if step.get("error"):
@@ -88,6 +91,8 @@ def print_outcome(run: Run, full: bool) -> None:
         line.append(f" in {took}" if status == "completed" else f" after {took}")
     if run.get("wakes_at"):
         line.append(f" until {local_time(run['wakes_at'])}")
+    if run.get("undone") or run.get("undoing"):
+        line.append(" (undone)" if run["undone"] else " (being undone)")
     if run.get("discarded"):
         line.append(" (discarded: it will never run)")
     say(*line)

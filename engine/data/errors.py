@@ -11,7 +11,7 @@ _WITHOUT_DATA = {
     *("backlog", "cancelled", "credit_exhausted", "emergency_stop", "expired", "journal_too_big", "loop_limit"),
     *("redeployed", "run_died", "run_timeout", "skipped", "step_limit", "unreadable", "version_missing"),
 }
-_ACTED_ON = {"child_failed", "engine_error", "journal_mismatch", "rejected", "unmapped"}
+_ACTED_ON = {"child_failed", "engine_error", "journal_mismatch", "rejected", "undo_failed", "unmapped"}
 RESERVED_CODES = (_WITHOUT_DATA | _ACTED_ON) - {"run_timeout"}  # released functions may raise that one
 """The host acts on these, so a function may not raise them."""
 
@@ -46,6 +46,10 @@ class TransientError(StepError):
     def __init__(self, code: str, message: str, *, retry_after_s: float = 0, **facts: Any) -> None:
         super().__init__(code, message, **facts)
         self.retry_after_s = retry_after_s
+
+
+class Unwound(StepError):
+    """A run that is being undone has been replayed up to a step that did not finish. No `try` catches this."""
 
 
 class FatalError(RunError):

@@ -3,10 +3,11 @@
 import asyncio
 from collections import Counter
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from functools import cached_property
 
-from ..data.errors import FatalError, Halted, StepError
+from ..data.errors import Error, FatalError, Halted, StepError, Unwound
 from ..data.units import format_size
 from ..data.values import Json
 from ..flows.flow import Flow
@@ -22,11 +23,13 @@ from ..records.journal import (
     pack_record,
     place_of,
 )
+from ..records.undoing import ending_of
 from ..runtime.branches import Branches, Parked
-from ..runtime.visit import Frame, Visit
+from ..runtime.visit import Finished, Frame, Visit
 from ..runtime.world import Outcome, RunStart, World
 from ..settings.limits import Limits
 from ..steps.base import ControlFlow, Jumped, Returned, Step
+from .undoing import Undoing, undo_failed
 
 _STEPS_BETWEEN_YIELDS, _SLICE_S = 32, 0.01  # a long run of data steps must not starve the worker's other runs
 
@@ -51,6 +54,9 @@ class Execution:
         self._steps = self._spare_credit = self._short_of_credit = 0
         self._irreplaceable = self._on_disk = 0
         self._fatal: FatalError | None = None
+        self._undoing = Undoing(flow, run.records, self._visit_undo) if flow.undoes else None
+        self._unwinding = False
+        """It only replays what has finished, in order to undo it."""
 
     async def execute(self) -> Outcome:
         """Any exception that leaves this is an engine error."""
@@ -62,6 +68,8 @@ class Execution:
         try:
             if run.trigger.get("kind") == "fetch":
                 return Outcome("completed", await self.follow([self.flow.by_place[run.trigger["name"]]], frame))
+            if self._undoing:
+                return await self._follow_or_undo(self._undoing, frame.names)
             await self.follow(self.flow.steps, frame)
         except Returned as returned:
             return Outcome("completed", output=returned.output)
@@ -74,6 +82,51 @@ class Execution:
         except Halted:
             return Outcome("halted")
         return Outcome("completed")
+
+    async def _follow_or_undo(self, undoing: Undoing, names: dict[str, Json]) -> Outcome:
+        finished: list[Finished] = []
+        if cause := ending_of(self.run.records) or self.run.undoing:
+            finished = await self._unwind(names, cause)
+        else:
+            try:
+                await self.follow(self.flow.steps, Frame(dict(names), finished=finished))
+                return Outcome("completed")
+            except StepError as failure:
+                cause = failure.error
+            except FatalError as fatal:
+                if fatal.code != "step_limit":  # an undo has failed, or the journal can take no more
+                    raise
+                # It may have cut a branch short before that had replayed all its finished steps.
+                self.run = replace(self.run, records=list(self._journal.values()))
+                self._fatal, self._revisits, cause = None, {}, fatal.error
+                undoing.restart(self.run.records)
+                finished = await self._unwind(names, cause)
+        undone = bool(finished or self.run.undoing)
+        await undoing.undo(finished, cause, "run")
+        return Outcome("failed", error=cause, undone=undone)
+
+    async def _unwind(self, names: dict[str, Json], cause: Error) -> list[Finished]:
+        finished: list[Finished] = []
+        self._unwinding = True
+        try:
+            with suppress(StepError, Returned):
+                await self.follow(self.flow.steps, Frame(dict(names), finished=finished))
+        except FatalError as fatal:
+            raise fatal if fatal.code == "undo_failed" else undo_failed(fatal, cause, "the run") from None
+        return finished
+
+    async def undo(self, finished: list[Finished], cause: Error) -> None:
+        """For a `try` that has caught a failure."""
+        assert self._undoing
+        try:
+            await self._undoing.undo(finished, cause, "try")
+        except FatalError as fatal:
+            self._fatal = fatal
+            raise
+
+    async def _visit_undo(self, undo: Step, frame: Frame, revisit: int) -> Json:
+        self._revisits[undo.place, frame.turns] = revisit - 1  # so that its position mirrors its step's
+        return await self._visit(undo, frame)
 
     async def follow(self, steps: Sequence[Step], frame: Frame) -> Json:
         """Executes a list of steps and gives the last one's output."""
@@ -127,10 +180,18 @@ class Execution:
             raise
         self._publish(step, frame, output)
         step.conclude(frame, output)
+        if step.undo:
+            self._note_finished(step, visit, output)
         return output
+
+    def _note_finished(self, step: Step, visit: Visit, output: Json) -> None:
+        if self._undoing and visit.frame.finished is not None:
+            self._undoing.note(step.place, visit, output)
 
     async def _perform(self, step: Step, visit: Visit, *, already_ended: bool) -> Json:
         self.world.checkpoint()
+        if self._unwinding and visit.frame.finished is not None and not step.can_be_replayed(visit):
+            raise Unwound.recurring({"code": "unwound", "message": "", "step": step.label})
         try:
             if self.world.metered() and step.counted and not visit.recorded(step.paid_at()):
                 await self._reserve_credit(visit)
@@ -148,6 +209,8 @@ class Execution:
             if not already_ended:
                 visit.write(DONE, output)
             self._publish(step, visit.frame, output)
+            if step.undo:
+                self._note_finished(step, visit, output)
             raise
         if not already_ended:
             visit.write(DONE, output, irreplaceable=step.is_effect)
@@ -186,8 +249,12 @@ class Execution:
     def _count_step(self, visit: Visit) -> None:
         if self._fatal:
             raise self._fatal
-        self._steps += 1
-        if self._steps > self.limits.steps_per_run and visit.position not in self._reached:
+        if self._undoing and visit.frame.finished is None:
+            taken = self._undoing.steps = self._undoing.steps + 1
+        else:
+            self._steps += 1
+            taken = 0 if self._unwinding else self._steps
+        if taken > self.limits.steps_per_run and visit.position not in self._reached:
             visit.hit("steps_per_run")
             raise FatalError("step_limit", f"the run went past the {self.limits.steps_per_run} steps allowed")
 

@@ -21,7 +21,8 @@ class SignalWait(NamedTuple):
 
 def wait_id(run: Run, position: str) -> str:
     """Differs for each turn of a loop, and after a Retry from an earlier step."""
-    return hashlib.blake2b(f"{run.id}|{run.generation}|{position}".encode(), digest_size=8).hexdigest()
+    generation = f"{run.generation}.{run.restarts}" if run.restarts else run.generation
+    return hashlib.blake2b(f"{run.id}|{generation}|{position}".encode(), digest_size=8).hexdigest()
 
 
 def open_waits(flow: Flow | None, run: Run, records: list[Record]) -> list[SignalWait]:

@@ -4,6 +4,7 @@ from ..data.units import format_time
 from ..data.values import Json
 from ..flows.flow import Flow
 from ..records.journal import ATTEMPT, BEGAN, CAUGHT, DONE, FAILED, MASKED, OUTAGE, Record, place_of, turns_of
+from ..records.undoing import undone_position
 
 _STATUS_BY_MARK = {DONE: "completed", FAILED: "failed", CAUGHT: "caught"}
 _UNFINISHED_BY_RUN_STATUS = {"running": "running", "failed": "failed"}
@@ -16,6 +17,11 @@ def timeline(flow: Flow | None, records: list[Record], run_status: str) -> list[
     unfinished = _UNFINISHED_BY_RUN_STATUS.get(run_status, "waiting")
     entries = [describe_visit(flow, own, unfinished) for own in visits.values()]
     _mark_steps_around_failures(entries)
+    by_position = dict(zip(visits, entries, strict=True))
+    for position, undo in by_position.items():
+        if undo["kind"] == "undo" and (step := by_position.get(undone_position(visits[position][0]))):
+            undo["undoes"] = step["id"] or step["place"]
+            step["undone"] = undo["status"] == "completed"
     return entries
 
 
@@ -62,3 +68,5 @@ def _mark_steps_around_failures(entries: list[dict[str, Json]]) -> None:
                 break
             if around and around["seconds"] is None:
                 around["status"] = entry["status"]
+            if around and around["kind"] == "undo":
+                break

@@ -57,6 +57,7 @@ class Flow(Model):
     helpers: dict[str, int] = Field({}, exclude=True)
     """Likewise for the helpers that its expressions call."""
     runs_python: bool = Field(False, exclude=True)
+    undoes: bool = Field(False, exclude=True)
     responds: bool = Field(False, exclude=True)
     """A webhook's sender waits for its `respond`."""
     needs_home: bool = Field(False, exclude=True)

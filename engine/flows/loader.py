@@ -15,12 +15,13 @@ from ..steps.assign import Set
 from ..steps.base import Step
 from ..steps.call import CallStep
 from ..steps.fetch import Trigger
-from ..steps.leave import EndTurn, Jump, Return
+from ..steps.leave import EndTurn, Fail, Jump, Return
 from ..steps.loop import RUN_NAMES, Loop
 from ..steps.send import RunFlow
 from ..triggers.device import Device
 from ..triggers.registry import Triggers
 from .flow import Flow
+from .undo import Undo
 
 _MESSAGE_NAMES = frozenset({"input", "trigger", "config"})
 
@@ -77,6 +78,7 @@ class _Surroundings:
     in_concurrent_turn: bool = False
     side_by_side: Step | None = None
     depth: int = 0
+    in_undo: bool = False
 
 
 class _Linker:
@@ -160,6 +162,18 @@ class _Linker:
                 inside = replace(inside, in_concurrent_turn=step.runs_side_by_side())
             for keys, body in step.bodies().items():
                 self._link_steps(body, (*here, *keys), inside)
+            if step.undo:
+                self._link_undo(step, (*here, "undo"), around)
+
+    def _link_undo(self, step: Step, path: Path, around: _Surroundings) -> None:
+        if around.in_undo:
+            self.refuse(path, "a step inside an 'undo' is never undone, so it cannot have an 'undo' of its own")
+        elif isinstance(step, Jump | EndTurn | Return | Fail):
+            self.refuse(path, f"'{step.kind}' leaves nothing to undo; put 'undo' on the step that has the effect")
+        undo = Undo.model_construct(undo=step.undo, description=f"of {step.label}")
+        undo.place, undo.line, undo.depth = f"{step.place}.undo", self._document.line(path), around.depth
+        self._flow.by_place[undo.place], self._paths[undo.place], self._flow.undoes = undo, path, True
+        self._link_steps(step.undo, path, _Surroundings(around.names | {"undo"}, depth=around.depth + 1, in_undo=True))
 
     def _check_step(self, step: Step, path: Path, around: _Surroundings) -> None:
         if step.id in self._lines_by_id:
@@ -178,11 +192,14 @@ class _Linker:
         if isinstance(step, Jump) and step.target not in around.jump_targets:
             advice = suggest(step.target, around.jump_targets)
             advice = advice or ("; a jump cannot leave steps that run side by side" if around.side_by_side else "")
+            advice = advice or ("; a jump cannot leave an 'undo'" if around.in_undo else "")
             self.refuse(at_key, f"no step in this list or one around it has the id '{step.target}'{advice}")
         elif isinstance(step, EndTurn) and not around.in_loop:
             self.refuse(at_key, f"'{step.kind}' stands only inside a loop")
         elif step.kind == "break" and around.in_concurrent_turn:
             self.refuse(at_key, "'break' cannot end turns that run side by side; 'continue' ends one")
+        elif isinstance(step, Return) and around.in_undo:
+            self.refuse(at_key, "'return' cannot stand in an 'undo'; the run ends with the error that led to it")
         elif isinstance(step, Return) and around.side_by_side:
             self.refuse(at_key, "'return' cannot leave steps that run side by side")
 

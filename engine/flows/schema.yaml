@@ -108,6 +108,7 @@ Flow:
 Step:
   "* + id": Names the step, and must be unique in its flow. Later steps read its output as `steps.ID`.
   "* + description": Says what the step is for. It has no effect on a run.
+  "* + undo": Lists the steps that take this one back, if it has finished and then the run fails or a `try` around it catches. They see `steps` and `vars` as this step left them, its output as `undo.output`, and the failure as `undo.error`.
   "*.timeout": Limits how long one attempt at the call may take.
   "*.retry": Tries the call again after a failure that may pass, such as a timeout, a failed connection, 408, 429, 5xx or a Python exception. A number is short for `attempts`, and without this key the call is tried once.
   "*.retry.attempts": Sets how many attempts are made, counting the first. The limit `call_attempts` caps it.

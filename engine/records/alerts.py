@@ -12,6 +12,7 @@ SEVERITIES = {
     "root_not_paused": "critical",
     "messages_dropped": "warning",
     "credit_exhausted": "critical",
+    "undo_failed": "critical",
     "trigger_failing": "warning",
     "not_connected": "critical",
     "broker_unreachable": "critical",

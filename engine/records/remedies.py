@@ -28,6 +28,7 @@ _OF_PAUSE = {
 _OF_UNLOADABLE: Remedy = ("Install what it lacks, or mend it; then deploy it, and it goes on", "fuseway deploy")
 _RETRY_FLOW = "fuseway retry --flow {flow}"
 _OF_ALERT: dict[str, list[Remedy]] = {
+    "undo_failed": [("Mend the cause; Retry then goes on undoing", f"{_RETRY_FLOW} --code undo_failed")],
     "trigger_failing": [("Mend the cause; the trigger goes on asking, and misses nothing", None)],
     "not_connected": [
         (
@@ -76,6 +77,7 @@ _WORTH_RETRYING = {
     "file_not_text": "When the file is saved in the step's charset",
     "program_failed": "When the program, or what it needs, is mended",
     "flow_not_found": "When that flow is deployed",
+    "undo_failed": "To go on undoing, when the cause is mended",
     "run_timeout": "When what it waited for can come in time",
     "msg_too_big": "When message_size is raised, or the reply is smaller",
     "step_limit": "When steps_per_run is raised",
@@ -158,6 +160,9 @@ def of_error(error: Error, flow: str, run: str | None = None) -> list[Remedy]:
     if remedy := error.get("remedy"):
         command = f"fuseway maps set --retry -- {quote(remedy['map'])} {quote(remedy['key'])} VALUE"
         return [("Save the missing entry, and retry the runs that it blocked", command)]
+    if code == "undo_failed":
+        command = f"fuseway retry {run}" if run else f"{_RETRY_FLOW.format(flow=quote(flow))} --code {code}"
+        return [("When the cause is mended, Retry goes on undoing; what is undone already is not repeated", command)]
     if code in _BEYOND_RETRY:
         return [
             (
@@ -172,6 +177,11 @@ def of_error(error: Error, flow: str, run: str | None = None) -> list[Remedy]:
     if run:
         return [(f"{when}, retry it; finished steps are not repeated", f"fuseway retry {run}")]
     return [(f"{when}, retry them", f"{_RETRY_FLOW.format(flow=quote(flow))} --code {code}")]
+
+
+def of_undone(run: str) -> Remedy:
+    advice = "When the cause is mended, Retry starts again at the first undone step; undone steps get new keys"
+    return f"{advice}, and --dry-run lists what would happen again", f"fuseway retry {run}"
 
 
 def of_letter(letter: str, reason: str) -> list[Remedy]:

@@ -118,6 +118,13 @@ class Run:
     """For how long after it was accepted a repeat of its message leads to it."""
     labelled: bool = False
     """It may have labels. For other runs those tables are never read."""
+    undoing: Error | None = None
+    """It was cancelled with `undo`, or timed out, and ends with this once its finished steps are undone."""
+    undone: bool = False
+    restarts: int = 0
+    """How often a Retry has begun again at an undone step."""
+    renewed: dict[str, int] | None = None
+    """For each step that such a Retry gave a new key, the number of that restart."""
 
     @property
     def ended(self) -> bool:

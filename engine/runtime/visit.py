@@ -8,8 +8,9 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
+from ..data.errors import Error
 from ..data.values import Json
 from ..expressions import Template
 from ..expressions.work import BUDGET
@@ -21,6 +22,17 @@ from .world import RunStart, World
 _SLOW_S = 0.05  # an expression that took this long might run out of time on replay, and its step fail
 
 
+class Finished(NamedTuple):
+    """A step that can be undone, with what it could see when it finished."""
+
+    order: int
+    place: str
+    turns: str
+    revisit: int
+    names: dict[str, Json]
+    output: Json
+
+
 @dataclass(slots=True)
 class Frame:
     """What one branch can see. `vars` and `steps` are replaced, never changed, so a fork is cheap."""
@@ -28,9 +40,11 @@ class Frame:
     names: dict[str, Json]
     turns: str = ""
     in_try: bool = False
+    finished: list[Finished] | None = None
+    """What a failure here would undo. None in a flow that has no `undo`, and inside an `undo`."""
 
     def fork(self) -> Frame:
-        return Frame(dict(self.names), self.turns, self.in_try)
+        return Frame(dict(self.names), self.turns, self.in_try, self.finished)
 
 
 class Visited(Protocol):
@@ -63,12 +77,18 @@ class Attempt(Protocol):
     @property
     def sent(self) -> Counter[str]: ...
     async def follow(self, steps: Sequence[Any], frame: Frame) -> Json: ...
+    async def undo(self, finished: list[Finished], cause: Error) -> None: ...
     def has_had_its_turn(self) -> bool: ...
     def lending_credit(self, visit: Visit) -> AbstractAsyncContextManager[None]: ...
     async def before_outside_effect(self) -> None: ...
     def recorded(self, visit: Visit, mark: int, number: int) -> Record | None: ...
     def remember(self, record: Record) -> bytes: ...
     def append(self, record: Record, *, irreplaceable: bool, cost: int) -> None: ...
+
+
+def key_name(step: Visited, version: int | None, position: str) -> str:
+    """Names one execution of a step among a run's `renewed` keys."""
+    return f"{step.id or f'{version}:{step.place}'}#{position.partition('#')[2]}"
 
 
 class Visit:
@@ -131,6 +151,8 @@ class Visit:
         run = self.execution.run
         step = self.step.id or f"{run.version}:{self.step.place}"
         origin = f"{purpose}|{run.id}|{step}|{self.frame.turns}|{self.revisit}|{run.generation}"
+        if run.renewed and (restart := run.renewed.get(key_name(self.step, run.version, self.position))):
+            origin += f"|{restart}"
         return hashlib.blake2b(origin.encode(), digest_size=16).hexdigest()
 
     def now(self) -> float:

@@ -28,6 +28,10 @@ class RunStart:
     journal_bytes: int = 0
     taken_over: bool = False
     """Its last worker died, perhaps in a call."""
+    undoing: Error | None = None
+    """The host wants its finished steps undone, and it then ends with this."""
+    renewed: dict[str, int] | None = None
+    """The steps that were undone before a Retry, and so have new keys."""
 
 
 @dataclass(slots=True)
@@ -40,6 +44,8 @@ class Outcome:
     wake_at: float | None = None
     outages: dict[str, float | None] | None = None
     """None unless it parked to repeat a call. Then the breakers that it waits for, with each open one's next probe."""
+    undone: bool = False
+    """It failed, and its finished steps have all been undone."""
 
 
 class World(Protocol):

@@ -45,6 +45,33 @@ class TurnEnded(ControlFlow):
         self.last = last
 
 
+def read_step(written: Json) -> "Step":
+    if written in ("break", "continue", "return"):
+        written = {written: None}
+    if not isinstance(written, dict) or not written:
+        raise Misplaced(f"a step is a map such as 'set: {{x: 1}}', not {kind_of(written or None)}")
+    kinds = [key for key in written if key in KINDS]
+    if len(kinds) > 1:
+        raise Misplaced(f"'{kinds[0]}' and '{kinds[1]}' are two steps; start the second with its own '-'", kinds[1])
+    if not kinds:  # only now, so that no plugin can change the meaning of a key that the engine has
+        own = Step.written_keys()
+        if plugin := next(filter(None, (plugins.find("steps", key) for key in written if key not in own)), None):
+            return cast(Step, plugin.model_validate(written))
+        known = sorted({*KINDS, *plugins.available("steps")})
+        key = next((key for key in written if key not in Step.written_keys()), None)
+        if key in _PARTS:
+            raise Misplaced(f"'{key}' belongs to the '{_PARTS[key]}' above it; remove its '-' and line it up", key)
+        advice = (
+            key and suggest(key, known)
+        ) or f"; if it is a plugin's, install that; the steps are {', '.join(known)}"
+        if key is None and "undo" in written:
+            raise Misplaced("'undo' belongs to the step above it; remove its '-' and line it up", "undo")
+        if key is None:
+            raise Misplaced(f"this step does not say what to do{advice}")
+        raise Misplaced(f"unknown step '{key}'{advice}", key)
+    return KINDS[kinds[0]].model_validate(written)
+
+
 class Step(Model):
     kind: ClassVar[str] = ""
     counted: ClassVar[bool] = True
@@ -58,6 +85,7 @@ class Step(Model):
 
     id: Identifier | None = None
     description: str = ""
+    undo: list[Annotated[Any, reads_with(read_step)]] = Field(default=[])
     # The loader fills these in. Their aliases leave the names free for kinds of step.
     place: str = Field("", exclude=True, validation_alias=" place")
     line: int = Field(0, exclude=True, validation_alias=" line")
@@ -88,6 +116,10 @@ class Step(Model):
         """The mark of the record that costs this step's credit."""
         return BEGAN if self.has_body else DONE
 
+    def can_be_replayed(self, visit: Visit) -> bool:
+        """Whether `perform` would only follow the journal: into its body, or to an effect that has committed."""
+        return self.paid_at() == BEGAN and visit.recorded(BEGAN) is not None
+
     def runs_side_by_side(self) -> bool:
         return False
 
@@ -116,31 +148,6 @@ class InsideStep(Step):
     async def request(self, visit: Visit) -> Json:
         """Calls `visit.transact` for an effect whose result is `{"output": …}`."""
         raise NotImplementedError
-
-
-def read_step(written: Json) -> Step:
-    if written in ("break", "continue", "return"):
-        written = {written: None}
-    if not isinstance(written, dict) or not written:
-        raise Misplaced(f"a step is a map such as 'set: {{x: 1}}', not {kind_of(written or None)}")
-    kinds = [key for key in written if key in KINDS]
-    if len(kinds) > 1:
-        raise Misplaced(f"'{kinds[0]}' and '{kinds[1]}' are two steps; start the second with its own '-'", kinds[1])
-    if not kinds:  # only now, so that no plugin can change the meaning of a key that the engine has
-        own = Step.written_keys()
-        if plugin := next(filter(None, (plugins.find("steps", key) for key in written if key not in own)), None):
-            return cast(Step, plugin.model_validate(written))
-        known = sorted({*KINDS, *plugins.available("steps")})
-        key = next((key for key in written if key not in Step.written_keys()), None)
-        if key in _PARTS:
-            raise Misplaced(f"'{key}' belongs to the '{_PARTS[key]}' above it; remove its '-' and line it up", key)
-        advice = (
-            key and suggest(key, known)
-        ) or f"; if it is a plugin's, install that; the steps are {', '.join(known)}"
-        if key is None:
-            raise Misplaced(f"this step does not say what to do{advice}")
-        raise Misplaced(f"unknown step '{key}'{advice}", key)
-    return KINDS[kinds[0]].model_validate(written)
 
 
 Steps = list[Annotated[Step, reads_with(read_step)]]

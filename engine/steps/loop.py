@@ -34,7 +34,7 @@ class Loop(Step):
 
     async def _turn(self, visit: Visit, frame: Frame, index: int, own: dict[str, Json]) -> tuple[Json, bool]:
         """Gives the turn's last output, and whether it asked to end the loop."""
-        inside = Frame({**frame.names, **own}, f"{frame.turns}{index + 1}.", frame.in_try)
+        inside = Frame({**frame.names, **own}, f"{frame.turns}{index + 1}.", frame.in_try, frame.finished)
         try:
             return await visit.execution.follow(self.body, inside), False
         except TurnEnded as ended:

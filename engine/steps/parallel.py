@@ -5,7 +5,7 @@ from functools import partial
 
 from pydantic import Field
 
-from ..data.errors import StepError
+from ..data.errors import StepError, Unwound
 from ..data.values import Json
 from ..reading.document import Path
 from ..reading.model import Identifier
@@ -57,7 +57,7 @@ async def side_by_side(
 
     await visit.execution.branches.together([lane] * min(at_once, len(branches)))
     if failures:
-        raise failures[min(failures)]
+        raise next((one for one in failures.values() if isinstance(one, Unwound)), failures[min(failures)])
     merged = dict(before)
     for index, own_ids in enumerate(_ids_by_branch(step, len(branches))):
         merged.update((name, output) for name, output in published[index].items() if name in own_ids)

@@ -100,6 +100,7 @@ def test_every_kind_of_alert_is_raised_by_its_cause_and_logged_as_json(daemon, p
     expected = set(SEVERITIES) - {
         "host_unreachable",
         "trigger_failing",
+        "undo_failed",
         "not_connected",
         *FAULTS,
         *BROKER_FAULTS,

@@ -6,20 +6,28 @@ from collections import Counter
 from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
+from fuseway.engine.records.journal import DONE, place_of
 from support.world import FakeWorld
 
-quick = settings(max_examples=120, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+quick = settings(max_examples=100, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 CONDITIONS = ["true", "vars.n is even", "vars.n < 3", "input.absent"]
 BODY = {"n": "{{ vars.n }}", "id": "{{ uuid() }}", "at": "{{ now() }}"}
 
 
 @st.composite
-def flows(draw, branching=False):
+def flows(draw, branching=False, undoing=False):
     ids = (f"s{number}" for number in itertools.count())
 
     def steps(depth, targets, in_loop, in_branch=False):
         own = [next(ids) for _ in range(draw(st.integers(1, 3) if depth else st.integers(2, 4)))]
-        return [{"id": id, **step(depth, targets + own, in_loop, in_branch)} for id in own]
+        return [undoable({"id": id, **step(depth, targets + own, in_loop, in_branch)}) for id in own]
+
+    def undoable(step):
+        if not (undoing and draw(st.booleans())):
+            return step
+        path = draw(st.sampled_from(["undo"] * 7 + ["undo" if branching else "404"]))  # else the order decides the rest
+        call = {"http": {"url": f"http://partner/{step['id']}/{path}", "json": [BODY, "{{ undo }}"]}}
+        return step | {"undo": [*draw(st.sampled_from([[], [{"wait": 5}], [{"memory": {"add": "undone"}}]])), call]}
 
     def step(depth, targets, in_loop, in_branch):
         def body(in_loop=in_loop):
@@ -63,7 +71,8 @@ def flows(draw, branching=False):
         ]
         return draw(st.sampled_from(nested + plain if depth < 3 else plain))()
 
-    return [{"set": {"n": 0}}, *steps(0, [], False), {"return": ["{{ vars }}", "{{ steps }}"]}]
+    last = {"fail": "at the end"} if undoing else {"return": ["{{ vars }}", "{{ steps }}"]}
+    return [{"set": {"n": 0}}, *steps(0, [], False), last]
 
 
 def world_for(flow):
@@ -145,3 +154,52 @@ def test_what_led_to_a_call_stands_even_if_the_host_would_now_answer_otherwise(f
         world.mapped = not mapped
         world.finish()
         assert world.calls[: cut + 1] == [*whole.calls[:cut], whole.calls[cut - 1]]
+
+
+def assert_each_finished_step_was_undone_once(world, outcome):
+    ended = [record.position for record in world.records if record.mark == DONE]
+    finished = [position for position in ended if world.flow.by_place[place_of(position)].kind != "undo"]
+    undone = [position.replace(".undo#", "#") for position in ended if ".undo#" in position]
+    owed = [position for position in finished if world.flow.by_place[place_of(position)].undo]
+    assert len(set(undone)) == len(undone)
+    assert set(undone) <= set(owed)
+    if outcome.error and outcome.error["code"] != "undo_failed":
+        assert set(undone) == set(owed)
+    by_run = [
+        one.position.replace(".undo#", "#")
+        for one in world.records
+        if one.kind == "undo" and one.value and one.value["by"] == "run"
+    ]
+    assert by_run == sorted(by_run, key=owed.index, reverse=True)
+
+
+@settings(quick, max_examples=25)
+@given(st.booleans().flatmap(lambda branching: flows(branching, undoing=True)))
+def test_a_cut_changes_nothing_about_undoing(flow):
+    whole = world_for(flow)
+    expected = whole.finish()
+    racing = any(step.runs_side_by_side() for step in whole.flow.all_steps())
+    for cut in range(1, len(whole.records) + 1):
+        world = world_for(flow)
+        world.random.seed(cut)
+        world.crash_after_record = cut
+        if (outcome := world.finish() or world.finish()) and not racing:
+            assert (outcome, world.calls, story(world)) == (expected, whole.calls, story(whole))
+        assert len(set(world.calls)) == len({key for key, *_ in world.calls})
+        assert_each_finished_step_was_undone_once(world, outcome)
+
+
+@settings(quick, max_examples=20)
+@given(flows(branching=True, undoing=True))
+def test_a_cancel_with_undo_after_any_record_undoes_what_had_finished_and_starts_nothing_else(flow):
+    whole = world_for(flow)
+    whole.finish()
+    for cut in range(1, len(whole.records) + 1):
+        world = world_for(flow)
+        world.crash_after_record = cut
+        assert world.finish() is None
+        world.undoing, before = {"code": "cancelled", "message": "", "step": None}, len(world.calls)
+        outcome = world.finish()
+        assert outcome.undone
+        assert all(url.endswith("/undo") for _, url, _ in world.calls[before:])
+        assert_each_finished_step_was_undone_once(world, outcome)

@@ -33,12 +33,14 @@ class FakeWorld:
         self.crash_after_record = self.crash_in_call = None
         self.memory, self.signals, self.random = Counter(), Counter(), random.Random(0)
         self.mapped = False
+        self.undoing = self.renewed = None
         self.secrets, self.hits, self.cost = {}, [], 0
 
     def attempt(self):
         """Gives None if the attempt crashed."""
         self.on_disk, self._crashed = len(self.records), False
         run = RunStart("run", 1, self.given, {}, records=unpack_records(pack_records(self.records)))
+        run.undoing, run.renewed = self.undoing, self.renewed
         try:
             return asyncio.run(Execution(self.flow, self.limits, run, self).execute())
         except Crash:

@@ -18,6 +18,7 @@ def test_the_books_balance_whatever_happens(first):
         except Violation as violation:
             pytest.fail(f"{violation}; see bin/simulate --replay {seed}")
     assert {"frames lost", "frames late", "worker frozen past its lease", "deploy", "pause", "stop"} <= happened.keys()
+    assert "cancel with undo" in happened
 
 
 def test_a_crash_on_either_side_of_every_commit_loses_nothing():
@@ -47,6 +48,7 @@ def test_a_seed_replays():
         ("retry-at-the-back", "order was broken"),
         ("unpaced-retries", "runs_per_minute"),
         ("discard-not-final", "discarded"),
+        ("undone-key-kept", "key of an undone call"),
     ],
 )
 def test_a_planted_bug_is_found(bug, finding):

@@ -36,6 +36,10 @@ class RetryOptions(Model):
     dry_run: bool = False
 
 
+class CancelOptions(Model):
+    undo: bool = False
+
+
 @router.get("", openapi_extra=as_parameters())
 def list_runs(host: TheHost, page: Paging, sight: Sees, request: Request) -> Reply:
     """A page may be short, or empty, and still have a `next`."""
@@ -80,9 +84,10 @@ async def retry_run(host: TheHost, run: str, caller: Caller, sight: Sees, reques
     return Reply({"run": run, "again": again})
 
 
-@router.post("/{run}/cancel")
-async def cancel_run(host: TheHost, run: str, caller: Caller, sight: Sees) -> Reply:
-    await host.commands.cancel(caller.signature, run)
+@router.post("/{run}/cancel", openapi_extra=takes(CancelOptions))
+async def cancel_run(host: TheHost, run: str, caller: Caller, sight: Sees, request: Request) -> Reply:
+    """With `undo`, the run is `undoing` until its finished steps are undone, and only then cancelled."""
+    await host.commands.cancel(caller.signature, run, (await options(request, CancelOptions)).undo)
     with host.store.reading() as tx:
         return Reply(sight.run(run_view(stored_run(tx, run))))
 

@@ -125,6 +125,8 @@ def run_view(run: Run) -> dict[str, Json]:
         "times_out_at": when(run.timeout_at),
         "waits_for_server": bool(run.outages),
         "batch": {"messages": run.batch, "gathering": bool(run.gathering)} if run.batch else None,
+        "undoing": bool(run.undoing) and not run.ended,
+        "undone": run.undone,
         "discarded": run.letter_fate == "discarded",
     }
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from ...engine.data.values import Json, as_text
 from ...engine.expressions import Template
+from ...engine.reading.document import Path
 from ...engine.reading.model import Model
 from ...engine.steps.base import KINDS, Step
 
@@ -30,11 +31,15 @@ def draw(steps: list[Step], visits: dict[str, list[int]] | None = None) -> list[
         Box(
             step,
             _summary(step)[:_MOST_CHARACTERS],
-            [(str(keys[-1]), draw(body, visits)) for keys, body in step.bodies().items() if body],
+            [(str(keys[-1]), draw(body, visits)) for keys, body in _bodies(step) if body],
             (visits or {}).get(step.place, []),
         )
         for step in steps
     ]
+
+
+def _bodies(step: Step) -> list[tuple[Path, list[Step]]]:
+    return [*step.bodies().items(), (("undo",), step.undo)]
 
 
 def _summary(step: Step) -> str:

@@ -85,6 +85,7 @@ def run_page(
         why=why,
         took=stored.ended_at - stored.started_at if stored.ended_at and stored.started_at else None,
         boxes=draw(flow.steps, visits) if flow and sight.of_definition(stored.flow) else None,
+        undoes=bool(flow and flow.undoes and stored.started_at),
         chosen=chosen,
         siblings=[] if chosen is None else visits[steps[chosen]["place"]],
         tab=tab,

@@ -27,6 +27,9 @@ def run_failed(commit: Commit, run: Run) -> None:
     commit.after(_log_failure, run.flow, run.id, code)
     _notice(commit, commit.catalog.known[run.flow], run)
     _watch_error_rate(commit, run.flow)
+    if code == "undo_failed":
+        message = f"{run.flow} could not undo the run {run.id}, so some of its effects stand; Retry goes on undoing"
+        events.alert(commit, "undo_failed", run.flow, message)
     if commit.catalog.failure_handlers(run.flow):
         commit.failures.append((run, run.error))
 

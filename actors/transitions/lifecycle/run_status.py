@@ -21,7 +21,7 @@ from ....storage.tables import (
     schedules,
 )
 from ...base.actor import log
-from ...state.messages import Halt, Left, ToRun
+from ...state.messages import Halt, Left, Recall, ToRun
 from ...writer.commit import Commit
 from ..reporting import events
 from . import batch_closing, credit, dead_lettering, failure_notices
@@ -182,7 +182,26 @@ def stop_timing(commit: Commit, run: Run) -> None:
 
 def time_out(commit: Commit, run_id: str) -> None:
     if (run := commit.run(run_id)) and not run.ended:
-        interrupt(commit, run, problem("run_timeout", "the run did not end within its flow's timeout"), status="failed")
+        error = problem("run_timeout", "the run did not end within its flow's timeout")
+        if not begin_undoing(commit, run, error):
+            interrupt(commit, run, error, status="failed")
+
+
+def begin_undoing(commit: Commit, run: Run, error: Error) -> bool:
+    """Has a worker undo the run, which then ends with `error`. False if it can have nothing to undo."""
+    flow = commit.catalog.version(commit.tx, run.flow, run.version) if run.started_at else None
+    if not (flow and flow.undoes) or run.fetches or run.damaged:
+        return False
+    stop_timing(commit, run)
+    asked_before, run.undoing, run.timeout_at = run.undoing, run.undoing or error, None
+    commit.save(run)
+    if run.status == "running" and not asked_before:
+        # It keeps its lease until a call that is under way has been answered, so that this one is undone too.
+        run.notified = True
+        commit.after(commit.mail.pool.post, Recall(run.id, run.token))
+    elif run.status in ("waiting", "paused"):
+        requeue(commit, run)
+    return True
 
 
 def interrupt(commit: Commit, run: Run, error: Error, letter: str | None = None, status: str = "cancelled") -> None:

@@ -31,7 +31,9 @@ def start(commit: Commit, run_id: str) -> None:
     if run.damaged:
         return end(commit, run, "dropped", error=run.error, letter="rejected")
     if run.timeout_at and run.timeout_at <= commit.now:
-        return time_out(commit, run.id)
+        time_out(commit, run.id)
+        if not run.undoing:
+            return None
     if commit.cluster.send_home(commit, run):
         return None
     deployed = commit.catalog.known[run.flow]
@@ -70,7 +72,16 @@ def start(commit: Commit, run_id: str) -> None:
     run.started_at = run.started_at or commit.now
     commit.move(run, "running")
     solo = runs_python or run.attempts == MAX_ATTEMPTS
-    state = (packed_input, journal, run.generation, len(run.chain), run.seed, run.attempts > 1)
+    state = (
+        packed_input,
+        journal,
+        run.generation,
+        len(run.chain),
+        run.seed,
+        run.attempts > 1,
+        run.undoing,
+        run.renewed,
+    )
     how = (deployed.limits, deployed.waits_out_outages, f"{run.flow} {run.key}" if run.key else "", solo)
     lease = Lease(run.id, run.token, run.flow, run.version, source, *how, state)
     return commit.after(commit.mail.pool.post, lease)
@@ -146,6 +157,12 @@ def _conclude(
             outage_waits.hold(commit, run, probes)
     if status == "halted" and commit.flags.stop:
         end_by_stop(commit, run)
+    elif status == "undone":
+        run.undoing, run.undone = None, True
+        ending = "cancelled" if error["code"] == "cancelled" else "failed"
+        end(commit, run, ending, error=error, letter="retries_exhausted" if "attempts" in error else None)
+    elif run.undoing and (status == "completed" or (status == "failed" and error["code"] != "undo_failed")):
+        requeue(commit, run)  # it ended before it heard that it is to be undone
     elif status == "halted" or (status in ("waiting", "paused") and run.notified):
         requeue(commit, run)
     elif status == "paused":

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from ....engine.data.errors import Refusal, suggest
 from ....engine.data.values import Json, unpack
+from ....engine.execution.starting_again import has_steps_to_undo
 from ....engine.execution.timeline import describe_visit
 from ....engine.flows.input_check import misfit
 from ....engine.records.journal import (
@@ -19,6 +20,7 @@ from ....engine.records.journal import (
     without_failure,
 )
 from ....engine.records.runs import RETRYABLE, Message, Run
+from ....engine.records.undoing import in_undo
 from ....storage.checksums import Damaged
 from ....storage.layout import Table
 from ....storage.tables import dead_letters, feeds, inputs, journals, maps, remote_children
@@ -28,15 +30,35 @@ from ...writer.commit import Commit
 from ..intake import labelling
 from ..intake.compose import keyed
 from ..lifecycle import dead_lettering
-from ..lifecycle.run_status import interrupt, problem, requeue
+from ..lifecycle.run_status import begin_undoing, interrupt, problem, requeue
+from . import undoing
 from .guard_actions import refuse_under_stop
 
 
-def cancel(commit: Commit, run_id: str, by: str) -> None:
+def cancel(commit: Commit, run_id: str, by: str, undo: bool = False) -> None:
     run = commit.known_run(run_id)
+    error = problem("cancelled", f"the run was cancelled by {by}")
+    if undo:
+        refuse_under_stop(commit, "undo a run")
+        if run.ended and _left_something_to_undo(commit, run):
+            run.undoing = run.undoing or error
+            _go_on(commit, run)
+            return
+        if not run.ended and begin_undoing(commit, run, error):
+            return
     if run.ended:
         raise Refusal(409, "run_ended", f"the run has already ended as {run.status}")
-    interrupt(commit, run, problem("cancelled", f"the run was cancelled by {by}"))
+    interrupt(commit, run, error)
+
+
+def _left_something_to_undo(commit: Commit, run: Run) -> bool:
+    """As a run does that a plain cancel, the stop or its workers' deaths have ended."""
+    flow = commit.catalog.version(commit.tx, run.flow, run.version) if run.version else None
+    if not (flow and flow.undoes) or run.status == "completed" or run.damaged or run.letter_fate == "discarded":
+        return False
+    with suppress(Damaged):
+        return has_steps_to_undo(flow, unpack_records(journals.get(commit.tx, run)))
+    return False
 
 
 def retry(commit: Commit, run_id: str, from_step: str | None = None, dry_run: bool = False) -> list[Json]:
@@ -78,9 +100,22 @@ def _go_on(commit: Commit, run: Run, from_step: str | None = None, dry_run: bool
         raise Refusal(
             409, "not_retryable", "the run's record or journal is damaged, so what it did is not known"
         ) from None
+    flow = commit.catalog.version(commit.tx, run.flow, run.version) if run.version else None
+    if undoing.is_part_way(run, records):
+        if from_step:
+            raise undoing.refuse_part_way("retry it from a step")
+        if not dry_run:
+            journals.replace(commit.tx, run, pack_records(kept := undoing.to_go_on(records)))
+            _reopen(commit, run)
+            _retry_children(commit, run, [record for record in kept if in_undo(record.position)])
+        return []
     cut, again = _forgotten_from(commit, run, records, from_step) if from_step else (len(records), [])
+    kept, renewed = records[:cut], set[str]()
+    if flow and flow.undoes:
+        kept, again, renewed = undoing.to_start_again(flow, run, records, cut)
     if not dry_run:
-        kept = without_failure(records[:cut])
+        kept = without_failure(kept)
+        undoing.renew(run, renewed)
         journals.replace(commit.tx, run, pack_records(kept))
         run.generation += bool(from_step)
         _reopen(commit, run)
@@ -167,6 +202,7 @@ def replay_run(commit: Commit, run: Run) -> None:
         run.key = keyed(Message(run.id, run.flow, run.accepted_at, packed), deployed, given, trigger).key
     except Refusal as refusal:
         raise Refusal(409, "not_retryable", refusal.message, quotes_input=True) from None
+    undoing.forget_all(commit, run)
     journals.replace(commit.tx, run)
     if not run.batch:
         labelling.from_message(commit, run, packed)

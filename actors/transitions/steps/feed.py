@@ -9,6 +9,7 @@ from ....engine.data.errors import StepError
 from ....engine.data.values import Json
 from ....engine.expressions import Template
 from ....engine.records.runs import Run
+from ....engine.records.undoing import in_undo
 from ....storage.tables import dedupe, feeds, remote_children, runs
 from ....storage.tables.deadlines import AT_ONCE, Deadline
 from ....storage.tables.feeds import Feed
@@ -49,7 +50,7 @@ def begin(
 def advance(commit: Commit, run_id: str, name: str) -> None:
     """A parent that was cancelled feeds no more, until it is retried."""
     parent, feed = commit.run(run_id), feeds.get(commit.tx, run_id, name)
-    if not (parent and feed) or parent.ended:
+    if not (parent and feed) or parent.ended or (parent.undoing and not in_undo(feed.position)):
         return
     if receiver := commit.catalog.flows.get(feed.flow):
         if feed.retry_after is not None:

@@ -38,6 +38,12 @@ def counterparts(old: Flow, new: Flow) -> dict[str, Step]:
     align(_text)
     anywhere(_text)
     align(lambda step: (step.kind, step.id))
+    for step in after:  # all undos look alike, so each goes with its step
+        if step.kind == "undo":
+            owner = found.get(step.place.removesuffix(".undo"))
+            found.pop(step.place, None)
+            if owner and owner.undo:
+                found[step.place] = old.by_place[f"{owner.place}.undo"]
     return found
 
 

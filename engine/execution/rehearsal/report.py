@@ -35,7 +35,7 @@ class Report:
         unreached = [
             {"step": step.label, "kind": step.kind, "line": step.line}
             for step in flow.all_steps()
-            if step.place not in reached and step.place[0].isdigit()  # the others are triggers
+            if step.place not in reached and step.kind != "undo" and step.place[0].isdigit()  # the others are triggers
         ]
         counts = {verdict: verdicts.count(verdict) for verdict in ("same", "different", "unknown")}
         return counts | {"runs": self.runs, "groups": groups[:_MOST_GROUPS], "unreached": unreached, "notes": notes}

@@ -25,6 +25,7 @@ class Recording(NamedTuple):
     seed: str
     started_at: float
     error_code: str | None
+    renewed: dict[str, int] | None = None
 
 
 class Comparison:
@@ -49,6 +50,7 @@ class Comparison:
         run = RunStart(
             recording.id, recording.version, given, trigger, recording.hops, recording.generation, recording.seed
         )
+        run.renewed = recording.renewed
         # Requests are not journaled, so the run's own version has to show them.
         before = RecordedWorld(journal, recording.started_at, self._secrets, None)
         baseline = Replay(self._old, self._old_limits, run, before, self._old.by_place)

@@ -160,6 +160,8 @@ class Replay(Execution):
         super().__init__(flow, limits, run, world)
         self._world, self._was = world, was
         self.places: set[str] = set()
+        if self._undoing:  # in the order in which the run's branches finished
+            self._undoing.restart(world.journal.values())
 
     async def _perform(self, step: Step, visit: Visit, *, already_ended: bool) -> Json:
         world, was = self._world, self._was.get(step.place)

@@ -74,6 +74,7 @@ class _Reader:
             for body in step.bodies().values():
                 yield from self.check(body, inside)
             possible |= self._leaves([step])
+            yield from self.check(step.undo, possible)
 
     def _check_own(self, step: Step, possible: set[Name]) -> Iterator[Finding]:
         for root, *rest in {path for _, template in step.templates() for path in template.reads}:

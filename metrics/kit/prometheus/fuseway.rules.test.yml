@@ -245,6 +245,18 @@ tests:
         exp_alerts:
           - exp_labels: {instance: a, kind: trigger_failing, severity: warning}
             exp_annotations: {summary: A trigger cannot fetch on a}
+  - name: undo_failed, for 15 minutes
+    interval: 1m
+    input_series:
+      - {series: 'fuseway_alerts_total{instance="a",kind="undo_failed"}', values: 0x4 1x20}
+    alert_rule_test:
+      - {alertname: FusewayUndoFailed, eval_time: 4m, exp_alerts: []}
+      - {alertname: FusewayUndoFailed, eval_time: 21m, exp_alerts: []}
+      - alertname: FusewayUndoFailed
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {instance: a, kind: undo_failed, severity: critical}
+            exp_annotations: {summary: A run could not be undone on a}
   - name: not_connected, for 15 minutes
     interval: 1m
     input_series:

@@ -130,6 +130,12 @@ groups:
         annotations:
           summary: "A trigger cannot fetch on {{ $labels.instance }}"
 
+      - alert: FusewayUndoFailed
+        expr: fuseway:alerts:recent{kind="undo_failed"}
+        labels: {severity: critical}
+        annotations:
+          summary: "A run could not be undone on {{ $labels.instance }}"
+
       - alert: FusewayNotConnected
         expr: fuseway:alerts:recent{kind="not_connected"}
         labels: {severity: critical}

@@ -9,6 +9,7 @@ from fuseway.engine.records.runs import ENDED
 from fuseway.storage.tables import counts, dead_letters, device_commands, flows, inputs, journals, memory, runs
 
 from .flows import NAMES, settings
+from .sagas import STEPS, Sagas
 
 LIMITS = settings.limits
 
@@ -28,6 +29,7 @@ class Books:
         """The run of each message."""
         self.keys = defaultdict(set)
         self.stored = {}
+        self.sagas = Sagas(require)
         self.starts = defaultdict(list)
         self._in_flight, self._continued_under_stop = Counter(), set()
         self.clock_was_set = False
@@ -57,6 +59,7 @@ class Books:
                 recent = sum(now - at < 59.9 - self.disk_full_s for at in self.starts[run.flow])
                 require(recent <= LIMITS.runs_per_minute or self.clock_was_set, f"{run.flow} passed runs_per_minute")
             require(len(run.chain) <= LIMITS.hops, "a message passed hops")
+            self.sagas.committed(before, run)
             self.stored[run.id] = run
         live = [run for run in self.stored.values() if run.status in ("running", "waiting")]
         running = Counter(run.flow for run in live if run.status == "running")
@@ -90,9 +93,12 @@ class Books:
 
     def _check_call(self, host, run_id, step, key):
         require(not host.flags.stop, "a call left under the emergency stop")
-        self.keys[run_id, step].add(key)
+        if step in STEPS:
+            self.sagas.call(self.stored[run_id], step, key)
+        else:
+            self.keys[run_id, step].add(key)
         require(not (self.keys[run_id, "ship"] and self.keys[run_id, "reject"]), "both branches ran")
-        require(len(self.keys[run_id, step]) == 1, "a repeated call had another idempotency key")
+        require(len(self.keys[run_id, step]) <= 1, "a repeated call had another idempotency key")
         with host.store.reading() as tx:
             records = _records(host, tx, runs.get(tx, run_id))
         require(
@@ -127,6 +133,7 @@ class Books:
         children = Counter(run.parent for run in every.values())
         for run in every.values():
             records = _records(host, tx, run)
+            self.sagas.audit(run, records)
             effects = [(label, value) for label, mark, value in records if mark == BEGAN]
             inside = [label for label, _ in effects if label in ("count", "pump", "notes", "child", "loop")]
             require(len(set(inside)) == len(inside), "an inside effect did not happen exactly once")

@@ -65,7 +65,12 @@ def _retry_the_discarded():
     return patch.object(recovery, "_check_retryable", lambda *_: None)
 
 
+def _keep_undone_keys():
+    return patch.object(undoing, "to_renew", lambda _: set())
+
+
 BUGS = {
+    "undone-key-kept": _keep_undone_keys,
     "call-before-disk": _call_before_the_disk,
     "key-freed-early": _free_the_key_at_once,
     "retry-at-the-back": _retry_at_the_back,

@@ -36,6 +36,11 @@ steps:
       - if: steps.found.failed
         then: [{id: reject, http: "http://partner.test/reject"}]
         else: [{id: ship, http: "http://partner.test/ship"}]
+  - if: input.kind == 'saga'
+    then:
+      - {id: hold, http: "http://partner.test/hold", undo: [{id: unhold, http: "http://partner.test/unhold"}]}
+      - {id: book, http: "http://partner.test/book", undo: [{id: unbook, http: "http://partner.test/unbook"}]}
+      - lookup: {map: codes, key: a}
   - {id: last, http: "http://partner.test/last"}
   - return: {count: "{{ steps.count }}", version: VERSION}
 """
@@ -52,7 +57,7 @@ steps:
     "echo": "on: {event: again}\nsteps: [{id: count, memory: {add: runs}}, {id: loop, emit: again}]",
 }
 NAMES = ("pay", *OTHERS)
-KINDS = ("plain", "wait", "branches", "child", "loop", "bulk", "bulk", "mapped", "mapped")
+KINDS = ("plain", "wait", "branches", "child", "loop", "bulk", "bulk", "mapped", "mapped", "saga", "saga")
 settings = load_settings(SETTINGS)
 cached_load, _cached_settings = cache(load_flow), cache(load_settings)
 

@@ -165,6 +165,7 @@ class Simulation:
             *(self._kill_worker, self._freeze_worker, self._kill_host, self._fill_disk, self._set_clock),
             *(self._deploy, self._pause_or_resume, self._stop_or_lift, self._cancel_or_retry, self._replay),
             *(self._signal, self._send_again, self._discard, self._retry_all, self._interrupt_a_key),
+            self._undo,
         ]
 
     def _send(self, given=None, kind=None):
@@ -270,6 +271,21 @@ class Simulation:
                 self._ask(recovery.cancel, run.id, "owner")
             if run.ended or self.random.random() < 0.5:
                 self._ask(recovery.retry, run.id)
+
+    def _undo(self):
+        """Cancels with `undo`, often during a call, or retries a run that has been undoing."""
+        if run := self._some_run(lambda run: run.ended and run.id in self.books.sagas.began_undoing):
+            self._ask(recovery.retry, run.id)
+            return
+        self._send(kind="saga")
+        step = self.random.choice(("hold", "book"))
+        for _ in range(100):
+            if self.books.is_calling(step):
+                break
+            self._turn(self.clock.elapsed + 0.01)
+        if run := self.books.acknowledged.get(self._messages):
+            self.note("cancel with undo")
+            self._ask(recovery.cancel, run, "owner", True)
 
     def _replay(self):
         def replay(commit, letter):
