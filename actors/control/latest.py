@@ -15,6 +15,7 @@ from ...storage.checksums import Damaged
 from ...storage.store import Tx
 from ...storage.tables import inputs, journals, runs
 from ..state.context import HostContext
+from ..transitions.runs import undoing
 from ..transitions.runs.latest import Move, state_of
 
 _MOST_BYTES = 8 * 2**20
@@ -65,9 +66,13 @@ class Planner:
         if (pair := (run.flow, run.version, version)) not in self._matchings:
             self._matchings[pair] = Matching(old, new)
         matching, records = self._matchings[pair], unpack_records(journals.get(tx, run))
+        if undoing.is_part_way(run, records):
+            raise undoing.refuse_part_way("retry it on the latest version")
+        renewed = undoing.to_start_again(old, run, records, len(records))[2] if old.undoes else set()
         how = len(run.chain), run.generation, run.seed or self._host.store.seed
         start = RunStart(run.id, run.version, given, trigger, *how, records, names=run.names or {})
+        start.renewed = run.renewed
         planned = runner.run(plan(matching, deployed.limits, start, version, there, self._now))
         sends = {record.position: matching.moved(record.position) for record in records if record.kind == "run_flow"}
         packed = pack_records(planned.records), pack((given, there)) if there != trigger else b""
-        return Move(run.id, state_of(run), version, planned.names, *packed, sends, planned.view)
+        return Move(run.id, state_of(run), version, planned.names, *packed, sends, planned.view, renewed=renewed)

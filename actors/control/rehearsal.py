@@ -70,7 +70,7 @@ def _frames(host: HostContext, deployed: Deployed, candidate: Candidate, last: i
                 versions[run.version] += 1
                 how = len(run.chain), run.generation, run.seed or host.store.seed, run.started_at or run.accepted_at
                 code = run.error["code"] if run.error else None
-                frames.append(("run", run.id, run.version, *kept, *how, code, run.names))
+                frames.append(("run", run.id, run.version, *kept, *how, code, run.renewed, run.names))
         left_out += not frames
         yield from frames
     if left_out:

@@ -18,6 +18,7 @@ def test_the_books_balance_whatever_happens(first):
         except Violation as violation:
             pytest.fail(f"{violation}; see bin/simulate --replay {seed}")
     assert {"frames lost", "frames late", "worker frozen past its lease", "deploy", "pause", "stop"} <= happened.keys()
+    assert "cancel with undo" in happened
     assert happened["carried over"]
 
 
@@ -48,6 +49,7 @@ def test_a_seed_replays():
         ("retry-at-the-back", "order was broken"),
         ("unpaced-retries", "runs_per_minute"),
         ("discard-not-final", "discarded"),
+        ("undone-key-kept", "key of an undone call"),
     ],
 )
 def test_a_planted_bug_is_found(bug, finding):

@@ -9,7 +9,7 @@ from ....engine.records.journal import BEGAN, CAUGHT, DONE, unpack_records
 from ....engine.records.runs import Run
 from ....storage.tables import feeds, inputs, journals
 from ...writer.commit import Commit
-from . import recovery
+from . import recovery, undoing
 
 
 class Move(NamedTuple):
@@ -26,6 +26,8 @@ class Move(NamedTuple):
     view: dict[str, Json] | None = None
     refusal: str | None = None
     flow: str = ""
+    renewed: set[str] | None = None
+    """The steps that were undone, and so get new keys."""
 
 
 def state_of(run: Run) -> tuple[Json, ...]:
@@ -53,6 +55,7 @@ def _carry_over(commit: Commit, run: Run, move: Move, children: list[tuple[Run, 
     journals.replace(commit.tx, run, move.journal)
     if move.packed_input:
         inputs.put(commit.tx, run.id, move.packed_input)
+    undoing.renew(run, move.renewed or set())
     run.version, run.names = move.version, move.names
     run.children_left = {to: left for at, left in run.children_left.items() if (to := (move.sends or {}).get(at))}
     for child, position in children:

@@ -40,6 +40,12 @@ def counterparts(old: Flow, new: Flow, text: Trait | None = None, kind: Trait | 
     align(text or _text)
     anywhere(text or _text)
     align(kind or (lambda step: (step.kind, step.id)))
+    for step in after:  # all undos look alike, so each goes with its step
+        if step.kind == "undo":
+            owner = found.get(step.place.removesuffix(".undo"))
+            found.pop(step.place, None)
+            if owner and owner.undo:
+                found[step.place] = old.by_place[f"{owner.place}.undo"]
     return found
 
 

@@ -25,6 +25,7 @@ class Recording(NamedTuple):
     seed: str
     started_at: float
     error_code: str | None
+    renewed: dict[str, int] | None = None
     names: dict[str, str] | None = None
 
 
@@ -50,6 +51,7 @@ class Comparison:
         run = RunStart(
             recording.id, recording.version, given, trigger, recording.hops, recording.generation, recording.seed
         )
+        run.renewed = recording.renewed
         run.names = recording.names or {}
         # Requests are not journaled, so the run's own version has to show them.
         before = RecordedWorld(journal, recording.started_at, self._secrets, None)
