@@ -22,8 +22,9 @@ def test_the_books_balance_whatever_happens(first):
 
 
 def test_a_crash_on_either_side_of_every_commit_loses_nothing():
-    histories = ((seed, Simulation(seed, crash_at=(0, "never")).run().commits) for seed in range(100))
-    seed, commits = next((seed, commits) for seed, commits in histories if 40 < commits < 80)
+    histories = ((seed, Simulation(seed, crash_at=(0, "never")).run()) for seed in range(100))
+    whole = ((seed, one.commits) for seed, one in histories if not one.happened["disk full"])  # each has an "after"
+    seed, commits = next((seed, commits) for seed, commits in whole if 40 < commits < 80)
     for number in range(1, commits + 1):
         for when in ("before", "after"):
             assert Simulation(seed, crash_at=(number, when)).run().happened[f"crash {when} a commit"]
