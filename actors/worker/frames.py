@@ -52,11 +52,11 @@ def _is_progress(progress: Any) -> bool:
 
 def _is_outcome(outcome: Any) -> bool:
     match outcome:
-        case ["completed" | "halted", "undone", _, None, None, None]:
+        case ["completed" | "halted", _, None, None, None]:
             return True
         case ["waiting" | "paused", None, None, int() | float() | None, dict() | None as outages]:
             return all(isinstance(probe_at, int | float | None) for probe_at in (outages or {}).values())
-        case ["failed", None, {"code": str(), "message": str(), "step": str() | None}, None, None]:
+        case ["failed" | "undone", None, {"code": str(), "message": str(), "step": str() | None}, None, None]:
             return True
         case ["engine_error", None, {"message": str(), "details": str()}, None, None]:
             return True

@@ -107,7 +107,7 @@ def cancel(
     as_json: AsJson = False,
 ) -> None:
     """Cancel a run that has not ended."""
-    run = api.post(f"/runs/{segment(run_id)}/cancel", json={"undo": undo})
+    run = api.post(f"/runs/{segment(run_id)}/cancel", undo=undo or None)
     if run.get("undoing"):
         print_answer(run, as_json, f"{run['id']} is being undone; follow it with: fuseway show {run['id']}")
     else:

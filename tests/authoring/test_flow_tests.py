@@ -210,3 +210,16 @@ def test_publish_is_a_message_whose_topic_data_cannot_reshape(failures, given, e
 def test_a_test_sees_what_the_sender_is_answered(failures, test, said):
     steps = "[wait: '{{ input.s }}', respond: {text: a, headers: {x-n: 1}}, respond: {text: b}]"
     assert failures(f"on: webhook\ninput: {{required: [s]}}\nsteps: {steps}", test) == ([said] if said else [])
+
+
+def test_the_guide_to_undoing_passes_its_own_test(tmp_path):
+    flow, test = (part.partition("```")[0] for part in (EXAMPLES.parent / "docs/guides/undo.md").read_text().split("```yaml")[1:])
+    (tmp_path / "order.yaml").write_text(flow)
+    (tmp_path / "order.test.yaml").write_text(test)
+    assert [result.failures for result in run_tests(tmp_path)] == [[]]
+
+
+def test_a_run_that_times_out_is_undone(failures):
+    flow = "timeout: 1m\nsteps: [{id: hold, memory: {add: n}, undo: [memory: {add: n, value: -1}]}, wait: 1h]"
+    assert not failures(flow, "expect: {error: {code: run_timeout}, memory: {n: 0}, steps: {hold: {undone: true}}}")
+    assert failures(flow, "expect: {error: {code: run_timeout}, steps: {hold: {undone: false}}}")

@@ -48,12 +48,12 @@ def test_a_failed_run_is_undone_and_retry_goes_on_or_starts_again(daemon, partne
     shown = daemon.cli("show", run).stdout
     assert "charge (http) undone" in shown
     assert "undo of charge" in shown
-    page = daemon.api("GET", f"/runs/{run}").text
+    page = daemon.client.get(f"/runs/{run}").text
     assert 'data-step="refund"' in page
     assert ">undone<" in page
     for text in (ORDER, ORDER + "  - {set: {more: 1}}"):
         rehearsed = daemon.api("POST", "/api/flows/order/rehearse", content=text.replace("PARTNER", partner.url))
-        assert rehearsed.json()["same"] == 1
+        assert rehearsed["same"] == 1
 
     again = daemon.post(f"/api/runs/{run}/retry")["again"]
     assert [step["id"] for step in again if step["id"]] == ["reserve", "note", "charge"]
@@ -82,10 +82,10 @@ def test_cancel_undoes_if_asked_but_the_stop_does_not(daemon, partner):
     partner.hold("/note")
     stopped = daemon.trigger("order")
     partner.wait("/note")
-    daemon.post("/api/stop")
+    daemon.post("/api/stop", {"confirm": "STOP"})
     partner.release("/note")
     assert not daemon.wait(stopped, "cancelled")["undone"]
-    daemon.post(f"/api/runs/{stopped}/cancel", {"undo": True}, expect=503)
+    daemon.post(f"/api/runs/{stopped}/cancel", {"undo": True}, expect=409)
     daemon.api("DELETE", "/api/stop")
     assert list(paths(partner)) == ["check", "reserve", "note"]
     for ended, calls in ((stopped, ["release"]), (run, ["refund", "release"])):

@@ -18,6 +18,8 @@ BODY = {"n": "{{ vars.n }}", "id": "{{ uuid() }}", "at": "{{ now() }}"}
 def flows(draw, branching=False, undoing=False):
     ids = (f"s{number}" for number in itertools.count())
 
+    deepest = 2 if undoing else 3
+
     def steps(depth, targets, in_loop, in_branch=False):
         own = [next(ids) for _ in range(draw(st.integers(1, 3) if depth else st.integers(2, 4)))]
         return [undoable({"id": id, **step(depth, targets + own, in_loop, in_branch)}) for id in own]
@@ -69,7 +71,7 @@ def flows(draw, branching=False, undoing=False):
             lambda: sometimes(count() if in_branch else {"return": "{{ vars.n }}"}),
             *(lambda kind=kind: sometimes({kind: None}) for kind in ("break", "continue") if in_loop),
         ]
-        return draw(st.sampled_from(nested + plain if depth < 3 else plain))()
+        return draw(st.sampled_from(nested + plain if depth < deepest else plain))()
 
     last = {"fail": "at the end"} if undoing else {"return": ["{{ vars }}", "{{ steps }}"]}
     return [{"set": {"n": 0}}, *steps(0, [], False), last]
@@ -178,6 +180,7 @@ def assert_each_finished_step_was_undone_once(world, outcome):
 def test_a_cut_changes_nothing_about_undoing(flow):
     whole = world_for(flow)
     expected = whole.finish()
+    assume(whole.flow.undoes and len(whole.records) <= 50)  # each cut replays them all, at each wait
     racing = any(step.runs_side_by_side() for step in whole.flow.all_steps())
     for cut in range(1, len(whole.records) + 1):
         world = world_for(flow)
@@ -194,6 +197,7 @@ def test_a_cut_changes_nothing_about_undoing(flow):
 def test_a_cancel_with_undo_after_any_record_undoes_what_had_finished_and_starts_nothing_else(flow):
     whole = world_for(flow)
     whole.finish()
+    assume(whole.flow.undoes and len(whole.records) <= 50)  # each cut replays them all, at each wait
     for cut in range(1, len(whole.records) + 1):
         world = world_for(flow)
         world.crash_after_record = cut

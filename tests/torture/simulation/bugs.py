@@ -5,7 +5,7 @@ from unittest.mock import patch
 
 from fuseway.actors.flow.actor import FlowActor
 from fuseway.actors.pool.lease_queue import LeaseQueue
-from fuseway.actors.transitions.runs import leases, recovery
+from fuseway.actors.transitions.runs import leases, recovery, undoing
 from fuseway.actors.transitions.steps import dispatch
 from fuseway.engine.execution.interpreter import Execution
 from fuseway.engine.guards.scheduler import Scheduler
