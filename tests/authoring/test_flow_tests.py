@@ -213,7 +213,9 @@ def test_a_test_sees_what_the_sender_is_answered(failures, test, said):
 
 
 def test_the_guide_to_undoing_passes_its_own_test(tmp_path):
-    flow, test = (part.partition("```")[0] for part in (EXAMPLES.parent / "docs/guides/undo.md").read_text().split("```yaml")[1:])
+    flow, test = (
+        part.partition("```")[0] for part in (EXAMPLES.parent / "docs/guides/undo.md").read_text().split("```yaml")[1:]
+    )
     (tmp_path / "order.yaml").write_text(flow)
     (tmp_path / "order.test.yaml").write_text(test)
     assert [result.failures for result in run_tests(tmp_path)] == [[]]
