@@ -1,7 +1,6 @@
 """`retry --latest` for a filter: plans a page of runs in a thread, commits it, and counts what came of each."""
 
 import asyncio
-import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
 
@@ -17,24 +16,23 @@ _PAGE, _MOST_GROUPS = 200, 50
 
 
 async def retry_all(
-    host: HostContext, by: str, wanted: finding.Wanted, commit: Callable[[list[Move], bool], Awaitable[list[Json]]]
+    host: HostContext,
+    wanted: finding.Wanted,
+    commit: Callable[[list[Move], bool], Awaitable[list[Json]]],
+    progress: dict[str, Json],
 ) -> dict[str, Json]:
     """`commit` is also told whether its page is the first."""
     matched = await asyncio.to_thread(_in_order, host, wanted)
-    planner, done, name = Planner(host, clock.now()), 0, host.run_ids.new(time.time())
-    reasons, plans = _Groups(), _Groups()
-    progress = host.flags.bulk[name] = {"action": "retry", "by": by, "done": 0, "total": len(matched)}
-    try:
-        while done < len(matched):
-            moves = await asyncio.to_thread(planner.moves, matched[done : done + _PAGE])
-            for move, result in zip(moves, await commit(moves, not done), strict=True):
-                if isinstance(result, str):
-                    reasons.add(move, {"reason": result})
-                elif result:
-                    plans.add(move, result)
-            progress["done"] = done = done + len(moves)
-    finally:
-        del host.flags.bulk[name]
+    planner, done, reasons, plans = Planner(host, clock.now()), 0, _Groups(), _Groups()
+    progress["total"] = len(matched)
+    while done < len(matched):
+        moves = await asyncio.to_thread(planner.moves, matched[done : done + _PAGE])
+        for move, result in zip(moves, await commit(moves, not done), strict=True):
+            if isinstance(result, str):
+                reasons.add(move, {"reason": result})
+            elif result:
+                plans.add(move, result)
+        progress["done"] = done = done + len(moves)
     tally = {"retried": plans.counts.total(), "skipped": reasons.counts.total()}
     return tally | {"reasons": reasons.view(), "plans": plans.view()}
 

@@ -63,7 +63,12 @@ class Commands:
                 return await self._change(by, "retry", target, latest.retry_each, moves, False, latest=True)
             return await self._commit(latest.retry_each, moves, dry_run)
 
-        return await latest_retry.retry_all(self._host, by[0], wanted, commit)
+        host, name = self._host, self._host.run_ids.new(time.time())
+        progress = host.flags.bulk[name] = {"action": "retry", "by": by[0], "done": 0, "total": 0}
+        try:
+            return await latest_retry.retry_all(host, wanted, commit, progress)
+        finally:
+            del host.flags.bulk[name]
 
     async def ended_by_stop(self, by: By, retry: bool) -> tuple[list[str], int]:
         """This host's, which nobody has retried since; and how many of them were retried now."""
