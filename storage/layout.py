@@ -18,6 +18,7 @@ class Table(StrEnum):
     RUNS = "runs"  # run -> checksum + Run
     RUN_INDEX = "run_index"  # flow, status, run -> Ticket if queued
     CHILDREN = "children"  # run, child -> nothing
+    HISTORY = "history"  # run, number -> what befell it
     INPUTS = "inputs"  # run -> checksum + [input, trigger]
     JOURNALS = "journals"  # run, part number -> checksum + records
     DEADLINES = "dues"  # time + kind, subject -> nothing
@@ -63,7 +64,7 @@ class Table(StrEnum):
     FEEDS = "feeds"  # run, step's position -> Feed; and with a number after those, some of its items
 
 
-OF_A_RUN = (Table.SIGNALS, Table.REMOTE_CHILDREN, Table.FEEDS, Table.APPROVALS, Table.UNDECIDED)
+OF_A_RUN = (Table.HISTORY, Table.SIGNALS, Table.REMOTE_CHILDREN, Table.FEEDS, Table.APPROVALS, Table.UNDECIDED)
 """Tables whose keys start with a run's id, and whose rows go when it does."""
 
 

@@ -1,6 +1,8 @@
 """What a `*.test.yaml` file may say."""
 
 import re
+from functools import cache, partial
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -20,6 +22,7 @@ from ..engine.reading.model import (
     whole_number,
 )
 from ..engine.records.runs import STATUSES
+from .value_files import read_value
 
 USUAL_START = "2030-01-01T09:00:00Z"
 _CALL_KEYS = (
@@ -178,9 +181,9 @@ class Suite(Model):
     tests: list[Case]
 
 
-def load_suite(source: str) -> Suite:
-    """Raises InvalidDocument."""
-    document = read_document(source)
+def load_suite(source: str, folder: Path = Path()) -> Suite:
+    """Raises InvalidDocument. `!file` names files from `folder`."""
+    document = read_document(source, cache(partial(read_value, folder)))
     suite = read_model(Suite, document)
     if not suite.tests:
         raise InvalidDocument(Problem(document.line(("tests",)), "there is no test in this file"))

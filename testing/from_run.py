@@ -1,9 +1,6 @@
 """Turns a finished run, as the API shows it, into a test."""
 
-import io
 import re
-
-from ruamel.yaml import YAML
 
 from ..engine.data.errors import Refusal
 from ..engine.data.units import parse_time
@@ -11,14 +8,17 @@ from ..engine.data.values import Json, dump_json
 from ..engine.records.runs import ENDED
 from ..engine.steps.base import KINDS
 from .differences import ANY
+from .value_files import ValueFiles, as_yaml
 
+_MOST_REPLIES, _MOST_REPLY_BYTES = 200, 2**18  # in the test itself
 _SCRIPTED = ("http", "python", "memory", "lookup", "approval")
 _BEFORE_THE_CALL = ("missing_value", "invalid_value", "credit_exhausted")
 _OF_THE_CONNECTION = ("connection", "keep-alive", "content-length", "content-encoding", "transfer-encoding")
 _DIFFERS_EACH_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\S*|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
-def test_from(run: dict[str, Json]) -> str:
+def test_from(run: dict[str, Json], folder: str) -> tuple[str, dict[str, bytes]]:
+    """Gives the test, and the files in `folder` that it names."""
     if run.get("hidden"):
         raise Refusal(403, "forbidden", "your role may not see this run's data, which a test would hold")
     if run["status"] not in ("completed", "failed"):
@@ -30,17 +30,30 @@ def test_from(run: dict[str, Json]) -> str:
         raise Refusal(409, "conflict", "the run's input or steps were not kept; give its flow 'record: full'")
     steps = sorted(run["steps"], key=lambda step: step["turns"])  # turns side by side may have ended in any order
     replies = [reply for step in steps if (reply := _reply_to(step))]
-    case = {"name": f"as the run {run['id']}", "now": run["started_at"], "input": run["input"]}
-    case |= {"trigger": run["trigger"], "alone": True} | ({"replies": replies} if replies else {})
+    files = ValueFiles(folder)
+    case = {"name": f"as the run {run['id']}", "now": run["started_at"]}
+    case |= {part: files.keep(part, run[part]) for part in ("input", "trigger")} | {"alone": True}
+    case |= {"replies": _kept(replies, folder, files)} if replies else {}
     if run["error"]:
         case["expect"] = {"error": {name: run["error"][name] for name in ("code", "step")}}
     else:
-        case["expect"] = {"output": _steady(run["output"], run, dump_json([run["input"], run["trigger"], replies]))}
-    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
-    yaml.default_flow_style, yaml.sort_base_mapping_type_on_output, yaml.width = False, False, 4096  # type: ignore[assignment]
-    yaml.indent(mapping=2, sequence=4, offset=2)
-    yaml.dump({"flow": run["flow"], "tests": [case]}, text)
-    return text.getvalue()
+        output = _steady(run["output"], run, dump_json([run["input"], run["trigger"], replies]))
+        case["expect"] = {"output": files.keep("output", output)}
+    return as_yaml({"flow": run["flow"], "tests": [case]}), files.contents
+
+
+def _kept(replies: list[dict[str, Json]], folder: str, files: ValueFiles) -> Json:
+    """Each large part goes to a file. If the rest is still too much, all the replies go to one."""
+    if len(replies) <= _MOST_REPLIES:
+        own = ValueFiles(folder)
+        lean = [
+            {part: own.keep(f"reply-{number}-{part}", value) for part, value in reply.items()}
+            for number, reply in enumerate(replies, 1)
+        ]
+        if len(as_yaml(lean).encode()) <= _MOST_REPLY_BYTES:
+            files.contents |= own.contents
+            return lean
+    return files.put("replies", replies)
 
 
 def _reply_to(step: dict[str, Json]) -> dict[str, Json] | None:

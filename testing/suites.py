@@ -46,7 +46,7 @@ def run_tests(path: Path, matching: str = "") -> Iterator[Result]:
         with _own_modules(folder):
             for file in group:
                 try:
-                    suite = load_suite(read_text(file))
+                    suite = load_suite(read_text(file), file.parent)
                     flow = _flow_under_test(suite.flow, file, folder, reading, usable=settings is not None)
                 except InvalidDocument as invalid:
                     failures = [str(problem) for problem in invalid.problems]

@@ -13,7 +13,7 @@ from ...storage.layout import Table
 from ...storage.store import Tx
 from ...storage.tables import dead_letters, maps, runs
 from ...storage.tables.tokens import Token
-from ..state import finding
+from ..state import finding, finding_letters
 from ..state.context import HostContext
 from ..transitions import tokens
 from ..transitions.intake import accept
@@ -70,10 +70,16 @@ class Commands:
     async def change_letter(self, by: By, action: str, letter: str) -> Any:
         return await self._change(by, action, letter, _LETTER_ACTIONS[action], letter)
 
-    async def change_letters(self, by: By, action: str, target: str, flows: list[str], reasons: list[str]) -> Tally:
-        return await self._change_all(
-            by, action, target, lambda tx, at: dead_letters.ids(tx, flows, reasons, after=at), _LETTER_ACTIONS[action]
-        )
+    async def change_letters(
+        self, by: By, action: str, target: str, wanted: finding.Wanted, reasons: list[str]
+    ) -> Tally:
+        matched = await asyncio.to_thread(lambda: sorted(finding_letters.every(self._host.store, wanted, reasons)))
+
+        def still_kept(tx: Tx, after: str | None) -> Iterator[str]:
+            later = (matched[at] for at in range(bisect(matched, after or ""), len(matched)))
+            return (letter for letter in later if dead_letters.get(tx, letter))
+
+        return await self._change_all(by, action, target, still_kept, _LETTER_ACTIONS[action])
 
     async def set_paused(self, by: By, flow: str, paused: bool) -> None:
         await self._commit(guard_actions.pause if paused else guard_actions.resume, flow, *by)
@@ -158,7 +164,9 @@ class Commands:
         try:
             while page := list(wanted(after, _PAGE)):
                 each: tuple[Any, ...] = (recovery.each, mend, page, *arguments)
-                tally = await (self._commit(*each) if after else self._change(by, action, target, *each))
+                tally = await (
+                    self._commit(events.on_behalf, by[0], *each) if after else self._change(by, action, target, *each)
+                )
                 done, refused, after = done + tally[0], refused + tally[1], page[-1]
                 progress["done"] += len(page)
         finally:

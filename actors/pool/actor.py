@@ -12,6 +12,7 @@ from ..base.actor import Actor, Mailbox, log
 from ..base.socket_inbox import SocketInbox
 from ..state.context import HostContext
 from ..state.messages import (
+    AskCalls,
     BreakerNote,
     BreakerQuestion,
     Breakers,
@@ -111,6 +112,8 @@ class Pool(Actor[PoolMessage]):
         elif isinstance(message, ToRun):
             if worker := self._leases.holders.get((message.run, message.token)):
                 worker.send(*message.frame)
+        elif isinstance(message, AskCalls):
+            self._ask_calls(message)
         elif isinstance(message, Halt):
             self._halt(message)
         elif isinstance(message, HaltAll):
@@ -127,6 +130,13 @@ class Pool(Actor[PoolMessage]):
             self._drain = (clock.monotonic() + message.grace_s, message.done)
             for worker in self._workers:
                 worker.send("drain")
+
+    def _ask_calls(self, question: AskCalls) -> None:
+        if worker := self._leases.holders.get((question.run, question.token)):
+            worker.asked.append(question.answer)
+            worker.send("calls", question.run, question.token)
+        else:
+            question.answer.set_result([])
 
     def _halt(self, halt: Halt) -> None:
         if worker := self._leases.holders.get(halt):
@@ -177,6 +187,8 @@ class Pool(Actor[PoolMessage]):
                 worker.overruns[position] = (clock.monotonic() + seconds, record)
             elif kind == "disarm":
                 del worker.overruns[arguments[0]]
+            elif kind == "calls":
+                worker.asked.popleft().set_result(arguments[0])
             elif kind == "beat":
                 worker.busy, worker.short_of_descriptors = arguments
             elif kind == "ready":

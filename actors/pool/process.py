@@ -4,7 +4,9 @@ import multiprocessing
 import os
 import signal
 import socket
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import Future
 from contextlib import suppress
 from multiprocessing import resource_tracker
 from pathlib import Path
@@ -35,6 +37,8 @@ class WorkerProcess(WorkerStatus):
         self.writing = False
         self.overruns: dict[str, tuple[float, bytes]] = {}
         """For each function that is executing: when it overruns, and the record that says so."""
+        self.asked: deque[Future[Any]] = deque()
+        """Those who wait to hear of a run's calls, in the order in which it will answer."""
         self.outgoing = bytearray()
         self._frames = unpacker(MAX_FRAME_BYTES)
         self._versions: set[tuple[str, int]] = set()

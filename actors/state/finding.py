@@ -45,7 +45,7 @@ class Wanted:
 
 def page(tx: Tx, wanted: Wanted, cursor: str | None, limit: int) -> tuple[list[Run], str | None]:
     """Gives the next page's cursor too. A page is short, or empty, if the budget ends first."""
-    search, found, reached = _Search(tx, wanted), list[Run](), None
+    search, found, reached = Search(tx, wanted), list[Run](), None
     for place, run in search.walk(cursor):
         if run and len(found) == limit:
             return found, reached
@@ -73,10 +73,10 @@ def count(store: Store, wanted: Wanted) -> int:
         return sum(counts.get(tx, "runs", flow, status) for flow in wanted.flows for status in wanted.statuses)
 
 
-class _Search:
+class Search:
     def __init__(self, tx: Tx, wanted: Wanted) -> None:
         self._tx, self._wanted, self.spent = tx, wanted, 0
-        self._flows = wanted.readable if wanted.reads_data else wanted.flows
+        self.flows = wanted.readable if wanted.reads_data else wanted.flows
         self._named: set[str] = set()
         self._as_labels: list[Label] = []
         if text := wanted.text:
@@ -96,6 +96,17 @@ class _Search:
         for run_id in self._within(self._candidates(self._before(cursor))):
             run = self._fitting(run_id)
             yield run_id, run if run and (not wanted.text or self._mentions(run)) else None
+
+    def matches(self, run_id: str) -> bool:
+        """For a run of one of `flows` that was found some other way."""
+        wanted = self._wanted
+        if not (run := self._fitting(run_id)) or run_id < wanted.since or (wanted.until and run_id >= wanted.until):
+            return False
+        return not wanted.text or self._is_exact(run) or self._mentions(run)
+
+    def _is_exact(self, run: Run) -> bool:
+        labelled = run.labelled and any(labels.has(self._tx, run.id, one) for one in self._as_labels)
+        return labelled or run.id in self._named
 
     def _before(self, cursor: str | None) -> str | None:
         return min(filter(None, (cursor and cursor.removeprefix(_EXACT), self._wanted.until)), default=None)
@@ -118,15 +129,15 @@ class _Search:
         return (run for run, _ in groupby(merged))
 
     def _labelled(self, label: Label, before: str | None) -> Iterator[str]:
-        return (run for run, flow in labels.newest(self._tx, label, before) if flow in self._flows)
+        return (run for run, flow in labels.newest(self._tx, label, before) if flow in self.flows)
 
     def _candidates(self, before: str | None) -> Iterator[str]:
         wanted = self._wanted
         if wanted.labels:
             rarest = min(wanted.labels, key=lambda label: len(list(islice(self._labelled(label, before), _SAMPLE))))
             return self._labelled(rarest, before)
-        everything = wanted.every_flow and self._flows == wanted.flows and wanted.statuses == STATUSES
-        return runs.newest(self._tx, list(self._flows), list(wanted.statuses), before, everything=everything)
+        everything = wanted.every_flow and self.flows == wanted.flows and wanted.statuses == STATUSES
+        return runs.newest(self._tx, list(self.flows), list(wanted.statuses), before, everything=everything)
 
     def _fitting(self, run_id: str) -> Run | None:
         self.spent += 1
@@ -143,7 +154,7 @@ class _Search:
     def _mentions(self, run: Run) -> bool:
         """False for an exact match, which has been given already."""
         tx = self._tx
-        if run.id in self._named or (run.labelled and any(labels.has(tx, run.id, one) for one in self._as_labels)):
+        if self._is_exact(run):
             return False
         if run.key == self._as_key:
             return True

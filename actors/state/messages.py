@@ -142,6 +142,14 @@ class ToRun(NamedTuple):
         return ToRun(run, token, ("reply", run, token, request, accepted, value))
 
 
+class AskCalls(NamedTuple):
+    """Which calls is this run making? The answer has each one's position, kind and start."""
+
+    run: str
+    token: int
+    answer: Future[Any]
+
+
 class Breakers(NamedTuple):
     """This flow's entry in the flags' `breakers` has changed."""
 
@@ -176,7 +184,7 @@ class Reclaimed(NamedTuple):
     asked_by: object
 
 
-PoolMessage = Reclaimed | Lease | ToRun | Breakers | Halt | HaltAll | Reload | Drain
+PoolMessage = Reclaimed | Lease | ToRun | AskCalls | Breakers | Halt | HaltAll | Reload | Drain
 
 
 @dataclass(slots=True)

@@ -27,6 +27,8 @@ def is_well_formed(frame: Any) -> bool:
             return _is_seconds(seconds)
         case ["breaker_note", str(), int(), int(), str(), str(), bool() | None, bool(), float() | int()]:
             return True
+        case ["calls", list() as calls]:
+            return all(map(_is_call, calls))
         case ["disarm", str()] | ["ready"] | ["beat", bool(), bool()]:
             return True
     return False
@@ -34,6 +36,13 @@ def is_well_formed(frame: Any) -> bool:
 
 def _is_seconds(value: Any) -> bool:
     return isinstance(value, int | float) and 0 <= value <= MAX_DURATION_S
+
+
+def _is_call(call: Any) -> bool:
+    match call:
+        case [str(), str(), float() | int()]:
+            return True
+    return False
 
 
 def _is_failure(failure: Any) -> bool:

@@ -42,6 +42,8 @@ class RunWorld:
         self._shared, self.resources, self.workspace = shared, shared.resources, shared.workspace
         self.settings = shared.settings
         self._unsent: list[bytes] = []
+        self.calls: dict[str, tuple[str, str, float]] = {}
+        """Those under way, by position."""
         self._cost = 0
         self._hits: list[tuple[str, str]] = []
         self._stale = False
@@ -172,7 +174,11 @@ class RunWorld:
 
     async def call(self, request: Request) -> Json:
         call = WorkerCall(self, request)
-        return await (request.execute(request.value, call) if request.bare else call.guarded())
+        self.calls[request.position] = (request.position, request.kind, self.now())
+        try:
+            return await (request.execute(request.value, call) if request.bare else call.guarded())
+        finally:
+            del self.calls[request.position]
 
     async def function(self, name: str, args: dict[str, Json], request: Request) -> Json:
         try:

@@ -132,6 +132,10 @@ class Service(Shared):
         if (world := self._runs.get((run, token))) and world.execution:
             world.execution.branches.notify_waiter()
 
+    def on_calls(self, run: str, token: int) -> None:
+        world = self._runs.get((run, token))
+        self.channel.send("calls", list(world.calls.values()) if world else [])
+
     def on_drain(self) -> None:
         self.draining = True
 

@@ -7,6 +7,7 @@ import typer
 from ..client.api import Api, segment
 from ..client.options import AsJson, Full, Yes, can_ask, connected, flow_option, is_bare
 from ..client.progress import showing_progress
+from ..client.run_filter import Code, Count, Labels, Since, Until, Version, note_hidden
 from ..terminal.output import Failure, Part, count, local_time, print_answer, print_fields, print_json, print_page, say
 from ..terminal.run_view import print_data, print_error
 
@@ -15,6 +16,9 @@ _Reasons = Literal[
 ]
 Flow = Annotated[str | None, flow_option("Only this flow's letters.")]
 Reason = Annotated[_Reasons | None, typer.Option(help="Only letters with this reason.")]
+Search = Annotated[
+    str | None, typer.Option("--search", metavar="TEXT", help="Only runs that 'fuseway runs TEXT' finds.")
+]
 Limit = Annotated[int, typer.Option(metavar="N", min=1, help="The most letters to list.")]
 Every = Annotated[bool, typer.Option("--all", help="Every dead letter.")]
 OneLetter = Annotated[str | None, typer.Argument(metavar="ID", help="A dead letter's id.")]
@@ -29,6 +33,13 @@ def _bare(
     context: typer.Context,
     flow: Flow = None,
     reason: Reason = None,
+    text: Search = None,
+    label: Labels = None,
+    since: Since = None,
+    until: Until = None,
+    version: Version = None,
+    code: Code = None,
+    only_count: Count = False,
     limit: Limit = 20,
     as_json: AsJson = False,
 ) -> None:
@@ -37,23 +48,52 @@ def _bare(
     With no command, lists them.
     """
     if is_bare(context):
-        _list(api, flow, reason, limit, as_json)
+        wanted = _filter(
+            flow=flow, reason=reason, q=text, label=label, since=since, until=until, version=version, code=code
+        )
+        _list(api, wanted, only_count, limit, as_json)
 
 
 @app.command("list")
 @connected
 def list_letters(
-    api: Api, flow: Flow = None, reason: Reason = None, limit: Limit = 20, as_json: AsJson = False
+    api: Api,
+    flow: Flow = None,
+    reason: Reason = None,
+    text: Search = None,
+    label: Labels = None,
+    since: Since = None,
+    until: Until = None,
+    version: Version = None,
+    code: Code = None,
+    only_count: Count = False,
+    limit: Limit = 20,
+    as_json: AsJson = False,
 ) -> None:
     """List dead letters, newest first."""
-    _list(api, flow, reason, limit, as_json)
+    wanted = _filter(
+        flow=flow, reason=reason, q=text, label=label, since=since, until=until, version=version, code=code
+    )
+    _list(api, wanted, only_count, limit, as_json)
 
 
-def _list(api: Api, flow: str | None, reason: str | None, limit: int, as_json: bool) -> None:
-    page = api.collect("/dead-letters", limit, flow=flow, reason=reason)
-    empty = "No dead letters match." if flow or reason else "No dead letters."
+def _filter(**given: Any) -> dict[str, Any]:
+    return {name: value for name, value in given.items() if value not in (None, [], ())}
+
+
+def _list(api: Api, wanted: dict[str, Any], only_count: bool, limit: int, as_json: bool) -> None:
+    if only_count:
+        _print_count(api.get("/dead-letters", limit=1, count="true", **wanted), as_json)
+        return
+    note_hidden(page := api.collect("/dead-letters", limit, **wanted))
+    empty = "No dead letters match." if wanted else "No dead letters."
     headings = ["ID", "FLOW", "REASON", "FIRST SEEN", "ERROR"]
     print_page(page, headings, _row, empty, as_json, things="letters", whole=False)
+
+
+def _print_count(answer: dict[str, Any], as_json: bool) -> None:
+    note_hidden(answer)
+    print_answer({"count": answer["count"]}, as_json, str(answer["count"]))
 
 
 def _row(letter: dict[str, Any]) -> list[Part]:
@@ -99,12 +139,25 @@ def replay(
     letter_id: OneLetter = None,
     flow: Flow = None,
     reason: Reason = None,
+    text: Search = None,
+    label: Labels = None,
+    since: Since = None,
+    until: Until = None,
+    version: Version = None,
+    code: Code = None,
+    only_count: Count = False,
     every: Every = False,
     yes: Yes = False,
     as_json: AsJson = False,
 ) -> None:
     """Queue dead letters again. Work that had already happened may happen again."""
-    chosen = _chosen(context, letter_id, flow, reason, every)
+    wanted = _filter(
+        flow=flow, reason=reason, q=text, label=label, since=since, until=until, version=version, code=code
+    )
+    chosen = _chosen(context, letter_id, wanted, every, only_count)
+    if only_count:
+        _print_count(api.post("/dead-letters/replay", all=every, count=True, **wanted), as_json)
+        return
     say(("warning: ", "yellow"), "work that had already happened may happen again", err=True)
     if not yes and can_ask():
         typer.confirm(f"Replay {chosen}?", abort=True, err=True)
@@ -112,7 +165,8 @@ def replay(
         answer = api.post(f"/dead-letters/{segment(letter_id)}/replay")
     else:
         with showing_progress(api, "Replaying"):
-            answer = api.post("/dead-letters/replay", flow=flow, reason=reason, all=every)
+            answer = api.post("/dead-letters/replay", all=every, **wanted)
+        note_hidden(answer)
     if as_json:
         print_json(answer)
     elif letter_id is not None:
@@ -131,28 +185,50 @@ def discard(
     letter_id: OneLetter = None,
     flow: Flow = None,
     reason: Reason = None,
+    text: Search = None,
+    label: Labels = None,
+    since: Since = None,
+    until: Until = None,
+    version: Version = None,
+    code: Code = None,
+    only_count: Count = False,
     every: Every = False,
     yes: Yes = False,
     as_json: AsJson = False,
 ) -> None:
     """Delete dead letters for good."""
-    chosen = _chosen(context, letter_id, flow, reason, every)
+    wanted = _filter(
+        flow=flow, reason=reason, q=text, label=label, since=since, until=until, version=version, code=code
+    )
+    chosen = _chosen(context, letter_id, wanted, every, only_count)
+    if only_count:
+        _print_count(api.post("/dead-letters/discard", all=every, count=True, **wanted), as_json)
+        return
     if not yes and can_ask():
         typer.confirm(f"Discard {chosen}? This cannot be undone.", abort=True, err=True)
     if letter_id is not None:
         answer = api.request("DELETE", f"/dead-letters/{segment(letter_id)}")
     else:
         with showing_progress(api, "Discarding"):
-            answer = api.post("/dead-letters/discard", flow=flow, reason=reason, all=every)
+            answer = api.post("/dead-letters/discard", all=every, **wanted)
+        note_hidden(answer)
     print_answer(answer, as_json, f"Discarded {count(answer['discarded'], 'dead letter')}.")
 
 
-def _chosen(context: typer.Context, letter_id: str | None, flow: str | None, reason: str | None, every: bool) -> str:
+def _chosen(
+    context: typer.Context, letter_id: str | None, wanted: dict[str, Any], every: bool, only_count: bool
+) -> str:
     """Checks the choice of letters, and gives it in words."""
-    if flow == "":  # an unset shell variable must not widen a filter
-        context.fail("--flow cannot be empty.")
-    if (letter_id is not None) + bool(flow or reason) + every != 1:
-        context.fail("Give one of: an ID, a filter (--flow, --reason), or --all.")
+    for name in ("flow", "code"):
+        if wanted.get(name) == "":  # an unset shell variable must not widen a filter
+            context.fail(f"--{name} cannot be empty.")
+    if (letter_id is not None) + bool(wanted) + every != 1:
+        context.fail("Give one of: an ID, a filter (--flow, --reason, --label, --since and so on), or --all.")
     if letter_id is not None:
+        if only_count:
+            context.fail("--count goes with a filter or --all.")
         return f"the dead letter {letter_id!r}"
-    return "every dead letter" + (f" of {flow!r}" if flow else "") + (f" with the reason {reason}" if reason else "")
+    others = " and ".join(f"the {name} {value}" for name, value in wanted.items() if name != "flow")
+    return (
+        "every dead letter" + (f" of {wanted['flow']!r}" if "flow" in wanted else "") + (others and f" with {others}")
+    )

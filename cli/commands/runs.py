@@ -89,7 +89,10 @@ def _row(run: Run) -> list[Part]:
 @connected
 def show(api: Api, run_id: RunId, full: Full = False, as_json: AsJson = False) -> None:
     """Show a run, step by step."""
-    _present(api.get(f"/runs/{segment(run_id)}"), full, as_json)
+    run = api.get(f"/runs/{segment(run_id)}")
+    if full and run.get("children_total", 0) > len(run.get("children", ())):
+        run["children"] = api.collect(f"/runs/{segment(run_id)}/children")["items"]
+    _present(run, full, as_json)
 
 
 def _present(run: Run, full: bool, as_json: bool) -> None:

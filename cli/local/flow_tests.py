@@ -1,14 +1,15 @@
 """`fuseway test`"""
 
+import os
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from ..client.api import Api, segment
 from ..client.options import AsJson, Env, EnvFile, Paths, connected
-from ..terminal.output import Failure, count, duration, print_json, say
+from ..terminal.output import Failure, count, duration, note, print_json, say
 
 
 @connected
@@ -28,9 +29,7 @@ def test(
             raise typer.BadParameter(
                 "it prints a test and runs none; save it with > FLOW.test.yaml", param_hint="--from-run"
             )
-        from ...testing.from_run import test_from
-
-        print(test_from(api.get(f"/runs/{segment(from_run)}")), end="")
+        _print_as_test(api.get(f"/runs/{segment(from_run)}"))
         return
     try:
         passed = _run(paths or [Path()], matching, junit, as_json)
@@ -39,6 +38,25 @@ def test(
     except OSError as error:
         raise Failure(f"{error.filename}: {error.strerror}") from None
     raise typer.Exit(0 if passed else 1)
+
+
+def _print_as_test(run: dict[str, Any]) -> None:
+    """Through a pipe there is no telling where the test will be saved, so it names its files by their whole paths."""
+    from ...testing.from_run import test_from
+
+    saved_as, name = Path(os.path.realpath("/dev/stdout")), f"run-{run['id']}"
+    beside = saved_as.parent if saved_as.is_file() and saved_as.parts[1] != "dev" else None
+    folder = (beside or Path.cwd()) / name
+    text, files = test_from(run, name if beside else str(folder))
+    try:
+        for path, content in files.items():
+            folder.mkdir(exist_ok=True)
+            (folder.parent / path).write_bytes(content)
+    except OSError as error:
+        raise Failure(f"{error.filename}: {error.strerror}") from None
+    print(text, end="")
+    if files:
+        note(f"The test needs {count(len(files), 'file')}, written to {folder}.")
 
 
 def _run(paths: list[Path], matching: str, junit: Path | None, as_json: bool) -> bool:

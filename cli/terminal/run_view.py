@@ -12,6 +12,8 @@ Step = dict[str, Any]
 
 _MARKS = {"completed": "✓", "failed": "✗", "caught": "!", "waiting": "…", "running": "▸"}
 _MESSAGE_LENGTH = 500
+_FEW_CHILDREN = 10
+_OF_A_CHILD = {"mended": "mended", "outlives_parent": "still going", "elsewhere": "on another host"}
 
 
 def elapsed(run: Run) -> str:
@@ -49,7 +51,39 @@ def print_run(run: Run, full: bool) -> None:
         print_step(step, full)
     if run["steps"]:
         say()
+    _print_history(run)
+    _print_children(run, full)
     print_outcome(run, full)
+
+
+def _print_history(run: Run) -> None:
+    if not run.get("history"):
+        return
+    say(("history", "bold"))
+    for one in run["history"]:
+        detail = one.get("child") or one.get("cause", "").replace("_", " ")
+        if error := one.get("error"):
+            detail = f"{error['code']}{f' at {step}' if (step := error.get('step')) else ''}: {error['message']}"
+        elif "signal" in one:
+            detail = one["signal"] or "(hidden)"
+        what = one["kind"].replace("_", " ") + (f" by {one['by']}" if one["by"] else "")
+        say((f"  {local_time(one['at'])}  ", "dim"), what, f"  {detail}" if detail else "")
+    if run["history_left_out"]:
+        say((f"  {run['history_left_out']} more, from the middle, are left out", "dim"))
+    say()
+
+
+def _print_children(run: Run, full: bool) -> None:
+    if not run.get("children"):
+        return
+    going = run["children_outliving"]
+    say(("children", "bold"), f"  {run['children_total']}", f", {going} still going after this run ended" * bool(going))
+    for child in (listed := run["children"][: None if full else _FEW_CHILDREN]):
+        notes = [words for fact, words in _OF_A_CHILD.items() if child[fact]]
+        say(f"  {child['id']}  {child['flow']}  ", state(child["status"] or "unknown"), *(f", {one}" for one in notes))
+    if more := run["children_total"] - len(listed):
+        say((f"  and {more} more" + ("" if full else "; --full lists them"), "dim"))
+    say()
 
 
 def print_step(step: Step, full: bool) -> None:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -15,6 +16,7 @@ from ..data.values import MAX_DEPTH, Json, as_text, to_value
 Path = tuple[str | int, ...]
 
 MAX_FILE_BYTES = 512 * 1024
+FILE_TAG = "!file"
 _MAX_NODES = 100_000
 _MAX_EXPANDED_TEXT = 8 * MAX_FILE_BYTES
 _TAG = "tag:yaml.org,2002:"
@@ -83,7 +85,8 @@ def decode(data: bytes) -> str:
         raise InvalidDocument(Problem(line, "the file is not UTF-8; save it as UTF-8")) from None
 
 
-def read_document(text: str) -> Document:
+def read_document(text: str, read_file: Callable[[str], Json] | None = None) -> Document:
+    """With `read_file`, which may raise ValueError, `!file NAME` stands for what it gives."""
     if directive := re.search(r"\A(?:[ \t]*(?:#.*)?\r?\n)*%YAML(?! 1\.2)", text):
         raise InvalidDocument(Problem(directive[0].count("\n") + 1, "only YAML 1.2 is read; remove the %YAML line"))
     yaml = YAML(typ="safe", pure=True)
@@ -97,7 +100,7 @@ def read_document(text: str) -> Document:
         raise InvalidDocument(Problem(1, f"this is not valid YAML: {error}")) from None
     if len(roots) > 1:
         raise _invalid(roots[1], "a second YAML document starts here; put it in a file of its own")
-    builder = _Builder(yaml, text)
+    builder = _Builder(yaml, text, read_file)
     return Document(builder.build(roots[0], ()) if roots else None, builder.lines, builder.numbers, builder.blocks)
 
 
@@ -153,8 +156,8 @@ def _invalid(node: Any, message: str) -> InvalidDocument:
 class _Builder:
     """Expands aliases under a budget, which a few lines of YAML could otherwise turn into gigabytes."""
 
-    def __init__(self, yaml: YAML, source: str) -> None:
-        self._source = source
+    def __init__(self, yaml: YAML, source: str, read_file: Callable[[str], Json] | None) -> None:
+        self._source, self._read_file = source, read_file
         self.lines: dict[Path, int] = {}
         self.numbers: dict[Path, str] = {}
         self.blocks: dict[Path, int] = {}
@@ -182,6 +185,11 @@ class _Builder:
             elif tag in ("int", "float") and len(node.value) < 100 and as_text(value) != node.value:
                 self.numbers[path] = node.value
             return value
+        if isinstance(node, ScalarNode) and tag == FILE_TAG and self._read_file:
+            try:
+                return self._read_file(node.value)
+            except ValueError as error:
+                raise _invalid(node, f"the file '{node.value[:200]}' cannot be read: {error}") from None
         raise _invalid(node, f"the tag {node.tag} is not known; quote text that starts with !, and negate with 'not'")
 
     def _check_unquoted(self, node: ScalarNode, tag: str) -> None:

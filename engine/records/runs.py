@@ -118,6 +118,8 @@ class Run:
     """For how long after it was accepted a repeat of its message leads to it."""
     labelled: bool = False
     """It may have labels. For other runs those tables are never read."""
+    retried: bool = False
+    """It had ended, and was sent back."""
 
     @property
     def ended(self) -> bool:

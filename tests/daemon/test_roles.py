@@ -57,6 +57,7 @@ WHO_MAY = {
     "/api/runs": {"GET": LOOK},
     "/api/runs/retry": {"POST": OPERATE},
     "/api/runs/{run}": {"GET": LOOK},
+    "/api/runs/{run}/children": {"GET": LOOK},
     "/api/runs/{run}/retry": {"POST": OPERATE},
     "/api/runs/{run}/cancel": {"POST": OPERATE},
     "/api/runs/{run}/signals/{name:path}": {"POST": OPERATE},

@@ -1,28 +1,37 @@
 """Dead letters: looking at them, replay and discard."""
 
+import asyncio
 from collections.abc import Iterator
 
 from fastapi import APIRouter, Request
 
 from ...actors.host import Host
+from ...actors.state import finding_letters
 from ...engine.data.errors import Refusal
-from ...engine.reading.model import Model
+from ...engine.data.values import Json
 from ...engine.records.alerts import LETTER_REASONS
+from ...engine.records.runs import STATUSES
 from ...storage.store import Tx
 from ...storage.tables import dead_letters
 from ...storage.tables.dead_letters import known_letter
 from ..auth.callers import Caller, Who
+from ..base.privacy import Sight
 from ..base.replies import Reply
 from ..base.views import letter_details, letter_view
-from .common import Paging, Sees, TheHost, describe_filter, flows_named, known_flows, one_of, options, takes
+from .common import Paging, Sees, TheHost, flows_named, known_flows, one_of, options, takes
+from .run_filter import RunFilter, as_parameters, filter_in, hidden_from
 
 router = APIRouter(prefix="/api/dead-letters", tags=["dead letters"])
 _WARNING = "work that had already happened may happen again"
 
 
-class LetterFilter(Model):
-    flow: str | None = None
+class LetterFilter(RunFilter):
+    """A letter matches if its run does."""
+
     reason: str | None = None
+
+
+class LetterChoice(LetterFilter):
     all: bool = False
 
 
@@ -31,36 +40,45 @@ def newest_letters(host: Host, tx: Tx, flow: str | None, reason: str | None, cur
     return dead_letters.ids(tx, flows_named(host, flow), reasons, after=cursor, backwards=True)
 
 
-@router.get("")
-async def list_letters(
-    host: TheHost, page: Paging, sight: Sees, request: Request, flow: str | None = None, reason: str | None = None
-) -> Reply:
-    if unknown := request.query_params.keys() - {"flow", "reason", "limit", "cursor"}:
-        raise Refusal(400, "bad_request", f"unknown filter '{min(unknown)[:60]}'; the filters here are flow and reason")
+@router.get("", openapi_extra=as_parameters(LetterFilter))
+def list_letters(host: TheHost, page: Paging, sight: Sees, request: Request) -> Reply:
+    """A page may be short, or empty, and still have a `next`."""
+    asked = filter_in(request.query_params.multi_items(), LetterFilter)
+    wanted = asked.wanted(host, sight, one_of(asked.status, STATUSES, "status"))
+    reasons = one_of(asked.reason, LETTER_REASONS, "reason")
     with host.store.reading() as tx:
-        ids = newest_letters(host, tx, flow, reason, page.cursor)
-        return page.of(ids, lambda letter: sight.run(letter_view(known_letter(tx, letter))), str)
+        found, more = finding_letters.page(tx, wanted, reasons, page.cursor, page.limit)
+    answer = {"items": [sight.run(letter_view(letter)) for letter in found], "next": more} | hidden_from(wanted)
+    return Reply(answer | ({"count": finding_letters.count(host.store, wanted, reasons)} if asked.count else {}))
 
 
-@router.post("/replay", openapi_extra=takes(LetterFilter))
-async def replay_letters(host: TheHost, caller: Caller, request: Request) -> Reply:
+@router.post("/replay", openapi_extra=takes(LetterChoice))
+async def replay_letters(host: TheHost, caller: Caller, sight: Sees, request: Request) -> Reply:
     """Replays every letter that matches. `skipped` counts those that cannot be."""
-    done, skipped = await _change_all(host, caller, request, "replay")
-    return Reply({"replayed": done, "skipped": skipped, "warning": _WARNING})
+    return Reply(await _change_all(host, caller, sight, request, "replay"))
 
 
-@router.post("/discard", openapi_extra=takes(LetterFilter))
-async def discard_letters(host: TheHost, caller: Caller, request: Request) -> Reply:
-    return Reply({"discarded": (await _change_all(host, caller, request, "discard"))[0]})
+@router.post("/discard", openapi_extra=takes(LetterChoice))
+async def discard_letters(host: TheHost, caller: Caller, sight: Sees, request: Request) -> Reply:
+    return Reply(await _change_all(host, caller, sight, request, "discard"))
 
 
-async def _change_all(host: Host, who: Who, request: Request, action: str) -> tuple[int, int]:
-    wanted = await options(request, LetterFilter)
-    if not (wanted.flow or wanted.reason or wanted.all):
-        raise Refusal(400, "bad_request", 'give a flow or a reason, or {"all": true}')
-    flows, reasons = known_flows(host, wanted.flow), one_of(wanted.reason, LETTER_REASONS, "reason")
-    target = describe_filter(flow=wanted.flow, reason=wanted.reason)
-    return await host.commands.change_letters(who.signature, action, target, flows, reasons)
+async def _change_all(host: Host, who: Who, sight: Sight, request: Request, action: str) -> dict[str, Json]:
+    if request.query_params:  # or more letters would be changed than were meant
+        raise Refusal(400, "bad_request", "give the filter as a JSON body, not in the query")
+    asked = await options(request, LetterChoice)
+    if not (asked.all or any(value not in (None, "") for name, value in asked if name not in ("all", "count"))):
+        raise Refusal(400, "bad_request", 'give a filter, such as a flow or a reason, or {"all": true}')
+    known_flows(host, asked.flow)
+    wanted = asked.wanted(host, sight, one_of(asked.status, STATUSES, "status"))
+    reasons, hidden = one_of(asked.reason, LETTER_REASONS, "reason"), hidden_from(wanted)
+    if asked.count:
+        return {"count": await asyncio.to_thread(finding_letters.count, host.store, wanted, reasons)} | hidden
+    target = asked.described(reason=asked.reason)
+    done, skipped = await host.commands.change_letters(who.signature, action, target, wanted, reasons)
+    if action == "discard":
+        return {"discarded": done} | hidden
+    return {"replayed": done, "skipped": skipped, "warning": _WARNING} | hidden
 
 
 @router.get("/{letter}")

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from pydantic import Field
 
@@ -79,7 +79,7 @@ class RunFilter(Model):
             identities=tuple(_identities(host, readable, self.q)) if self.q else (),
         )
 
-    def described(self) -> str:
+    def described(self, **more: str | None) -> str:
         """For the audit log, whose readers may not all see data."""
         return describe_filter(
             flow=self.flow,
@@ -90,6 +90,7 @@ class RunFilter(Model):
             until=when(self.until),
             label=",".join(f"{name}:…" for name, _ in self.label or ()),
             q=self.q and "…",
+            **more,
         )
 
 
@@ -104,14 +105,17 @@ def _identities(host: Host, flows: frozenset[str], own_id: str) -> Iterator[tupl
             yield flow, dedupe.identity(kind, name, own_id)
 
 
-def read_filter(written: Mapping[str, Json]) -> RunFilter:
+F = TypeVar("F", bound=RunFilter)
+
+
+def read_filter(written: Mapping[str, Json], model: type[F]) -> F:
     try:
-        return read_model(RunFilter, Document(dict(written), {}))
+        return read_model(model, Document(dict(written), {}))
     except InvalidDocument as invalid:
         raise Refusal(400, "bad_request", "; ".join(problem.message for problem in invalid.problems)) from None
 
 
-def filter_in(query: list[tuple[str, str]]) -> RunFilter:
+def filter_in(query: list[tuple[str, str]], model: type[F]) -> F:
     written: dict[str, Json] = {}
     for name, value in query:
         if name == "label":
@@ -120,12 +124,12 @@ def filter_in(query: list[tuple[str, str]]) -> RunFilter:
             raise Refusal(400, "bad_request", f"{name[:60]}: give it once; only 'label' may be repeated")
         elif name not in ("limit", "cursor"):
             written[name] = value
-    return read_filter(written)
+    return read_filter(written, model)
 
 
-def as_parameters() -> dict[str, Any]:
+def as_parameters(model: type[RunFilter] = RunFilter) -> dict[str, Any]:
     """Describes the filter, for OpenAPI, as a query."""
-    fields = RunFilter.model_json_schema()["properties"]
+    fields = model.model_json_schema()["properties"]
     return {"parameters": [{"name": name, "in": "query", "schema": schema} for name, schema in fields.items()]}
 
 

@@ -13,7 +13,8 @@ from ...engine.records.runs import RETRYABLE, STATUSES
 from ..auth.callers import Caller
 from ..base.incoming import Incoming, counting_oversize
 from ..base.replies import Reply
-from ..base.views import listed_run, run_details, run_view, stored_run
+from ..base.run_story import child_ids, child_view
+from ..base.views import listed_run, live_calls, run_details, run_view, stored_run
 from ..ingress.sender_auth import delivery_id
 from .common import (
     Paging,
@@ -39,7 +40,7 @@ class RetryOptions(Model):
 @router.get("", openapi_extra=as_parameters())
 def list_runs(host: TheHost, page: Paging, sight: Sees, request: Request) -> Reply:
     """A page may be short, or empty, and still have a `next`."""
-    asked = filter_in(request.query_params.multi_items())
+    asked = filter_in(request.query_params.multi_items(), RunFilter)
     wanted = asked.wanted(host, sight, one_of(asked.status, STATUSES, "status"))
     with host.store.reading() as tx:
         found, more = finding.page(tx, wanted, page.cursor, page.limit)
@@ -63,8 +64,17 @@ async def retry_runs(host: TheHost, caller: Caller, sight: Sees, request: Reques
 
 @router.get("/{run}")
 def get_run(host: TheHost, run: str, sight: Sees) -> Reply:
+    calls = live_calls(host, run)
     with host.store.reading() as tx:
-        return Reply(sight.run(run_details(tx, host.catalog, stored_run(tx, run))))
+        return Reply(sight.run(run_details(tx, host.catalog, stored_run(tx, run), calls)))
+
+
+@router.get("/{run}/children")
+def list_children(host: TheHost, run: str, page: Paging, sight: Sees) -> Reply:
+    """Oldest first."""
+    with host.store.reading() as tx:
+        parent = stored_run(tx, run)
+        return page.of(child_ids(tx, parent, page.cursor), lambda one: sight.run(child_view(tx, parent, one)), str)
 
 
 @router.post("/{run}/retry", openapi_extra=takes(RetryOptions))

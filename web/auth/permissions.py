@@ -25,6 +25,7 @@ _ROUTES: dict[May | Open, str] = {
         GET /api/flows, GET /api/flows/{name}, GET /api/flows/{name}/events,
         GET /api/flows/{name}/versions, GET /api/flows/{name}/versions/{number},
         GET /api/runs, GET /api/runs/{run}, GET /api/dead-letters, GET /api/dead-letters/{letter},
+        GET /api/runs/{run}/children,
         GET /api/alerts, GET /api/alert-rule, GET /api/inbox, GET /api/report, GET /api/audit,
         GET /api/devices, GET /api/maps, GET /api/hosts, GET /api/connections, GET /connections,
         GET /api/flows/{name}/why, GET /api/runs/{run}/why, GET /api/dead-letters/{letter}/why,

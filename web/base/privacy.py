@@ -54,6 +54,8 @@ class Sight:
 
     def run(self, view: View) -> View:
         """For a run or a dead letter."""
+        if "children" in view:
+            view = view | {"children": list(map(self.run, view["children"]))}
         if self.of_data(view["flow"]):
             return view
         view = _without_data(view) | {"hidden": True}
@@ -61,9 +63,17 @@ class Sight:
             view["steps"] = list(map(_without_data, view["steps"])) if self.of_definition(view["flow"]) else []
         if "approvals" in view:
             view["approvals"] = [one | {"step": None, "to": None} for one in view["approvals"]]
-        for part in view.keys() & ("waiting_for", "queued_signals"):  # a name that is worked out comes from data
+        if "history" in view:
+            view["history"] = [_without_data(one) if "error" in one else one for one in view["history"]]
+        for part in view.keys() & (
+            "waiting_for",
+            "queued_signals",
+            "history",
+        ):  # a name that is worked out comes from data
             written = self._written_signals(view["flow"])
-            view[part] = [one if one["signal"] in written else one | {"signal": None} for one in view[part]]
+            view[part] = [
+                one if one.get("signal") in [None, *written] else one | {"signal": None} for one in view[part]
+            ]
         return view
 
     def _written_signals(self, flow: str) -> list[Json]:

@@ -3,14 +3,16 @@
 import base64
 import time
 from collections import Counter
+from collections.abc import Sequence
 
 from ...actors.host import Host
+from ...actors.state.calls_under_way import calls_under_way
 from ...actors.state.catalog import Catalog, Deployed
 from ...actors.state.explain import Explanation
 from ...engine.data.units import format_time
 from ...engine.data.values import Json, unpack
 from ...engine.execution.timeline import timeline
-from ...engine.records.journal import unpack_records
+from ...engine.records.journal import Record, unpack_records
 from ...engine.records.runs import Run, time_of
 from ...engine.steps.label import shown
 from ...storage import undelivered
@@ -35,6 +37,7 @@ from ...storage.tables.logs import Entry
 from ...storage.tables.period_counts import month_of
 from ...storage.tables.runs import no_such_run
 from ...storage.tables.schedules import by_id
+from .run_story import children_view, history_view
 
 _MOST_LISTED_LABELS = 100  # a batch has those of all its messages
 
@@ -133,8 +136,8 @@ def listed_run(tx: Tx, run: Run) -> dict[str, Json]:
     return run_view(run) | {"labels": shown(labels.of_run(tx, run, _MOST_LISTED_LABELS))}
 
 
-def run_details(tx: Tx, catalog: Catalog, run: Run) -> dict[str, Json]:
-    """What is damaged is left out, and the run's error says so."""
+def run_details(tx: Tx, catalog: Catalog, run: Run, calls: Sequence[Record] = ()) -> dict[str, Json]:
+    """What is damaged is left out, and the run's error says so. `calls` were under way a moment ago."""
     details: dict[str, Json] = run_view(run) | {"input": None, "trigger": None, "steps": [], "chain": run.chain}
     details["labels"] = shown(labels.of_run(tx, run))
     details["dead_letter"] = run.letter if dead_letters.get(tx, run.letter) else None
@@ -152,12 +155,22 @@ def run_details(tx: Tx, catalog: Catalog, run: Run) -> dict[str, Json]:
             details["input"], details["trigger"] = unpack(inputs.get(tx, run.id))
     except Damaged:
         details["damaged"] = "input"
+    flow, records = catalog.version(tx, run.flow, run.version), []
     try:
         records = unpack_records(journals.get(tx, run))
-        details["steps"] = timeline(catalog.version(tx, run.flow, run.version), records, run.status)
     except Damaged:
         details["damaged"] = "journal"
-    return details
+    journaled = {record.position for record in records}
+    begun = [call for call in calls if call.position not in journaled and run.status == "running"]
+    details["steps"] = timeline(flow, records + begun, run.status)
+    return details | history_view(tx, run, flow, records) | children_view(tx, catalog, run)
+
+
+def live_calls(host: Host, run_id: str) -> list[Record]:
+    """Ask before reading the run, so that a call that ends meanwhile is not missed."""
+    with host.store.reading() as tx:
+        run = stored_run(tx, run_id)
+    return calls_under_way(host, run)
 
 
 def letter_view(letter: Letter) -> dict[str, Json]:

@@ -1,7 +1,6 @@
 """The list of runs, and one run's page."""
 
 import time
-from itertools import islice
 
 from fastapi import APIRouter, Request
 from starlette.responses import Response
@@ -12,15 +11,14 @@ from ...engine.data.errors import Refusal
 from ...engine.data.units import parse_duration, parse_time
 from ...engine.data.values import Json
 from ...engine.records.runs import STATUSES
-from ...storage.tables import remote_children, runs
 from ..api.common import Paging, Sees, TheHost, one_of
-from ..api.run_filter import hidden_from, read_filter
-from ..base.views import run_details, run_view, stored_run
+from ..api.run_filter import RunFilter, hidden_from, read_filter
+from ..base.run_story import child_ids, child_view
+from ..base.views import live_calls, run_details, run_view, stored_run
 from .diagram import draw
 from .rendering import render
 
 router = APIRouter()
-_MOST_CHILDREN = 50
 
 
 @router.get("/runs")
@@ -41,7 +39,7 @@ def runs_page(
         since = until - parse_duration(within) if within else None
     except ValueError as error:
         raise Refusal(400, "bad_request", str(error)) from None
-    asked = read_filter({"flow": flow, "q": q.strip() or None, "label": label or None})
+    asked = read_filter({"flow": flow, "q": q.strip() or None, "label": label or None}, RunFilter)
     asked.since, asked.until = since, until if before else None
     search = asked.wanted(host, sight, one_of(status, STATUSES, "status"))
     with host.store.reading() as tx:
@@ -60,19 +58,16 @@ def runs_page(
 
 @router.get("/runs/{run}")
 def run_page(
-    request: Request, host: TheHost, run: str, sight: Sees, step: int | None = None, tab: str = ""
+    request: Request, host: TheHost, run: str, sight: Sees, page: Paging, step: int | None = None, tab: str = ""
 ) -> Response:
-    catalog = host.catalog
+    catalog, calls = host.catalog, live_calls(host, run)
     with host.store.reading() as tx:
         stored = stored_run(tx, run)
-        view = sight.run(run_details(tx, catalog, stored))
+        view = sight.run(run_details(tx, catalog, stored, calls))
         flow = catalog.version(tx, stored.flow, stored.version) if stored.version else catalog.known[stored.flow].flow
         why = Explainer(host, tx, sight.of_data).run(stored)
-        kept = (runs.get(tx, child) for child in islice(runs.children(tx, run), _MOST_CHILDREN + 1))
-        children = [sight.run(run_view(child)) for child in kept if child]
-        sent_away = [
-            child for child in islice(remote_children.children(tx, run), _MOST_CHILDREN) if not runs.get(tx, child.id)
-        ]
+        listed, more = page.cut(child_ids(tx, stored, page.cursor), str)
+        children = [sight.run(child_view(tx, stored, child)) for child in listed]
     steps = view["steps"]
     visits: dict[str, list[int]] = {}
     for index, entry in enumerate(steps):
@@ -89,9 +84,8 @@ def run_page(
         siblings=[] if chosen is None else visits[steps[chosen]["place"]],
         tab=tab,
         culprit=next((entry for entry in steps if entry["status"] == "failed" and entry["error"]), None),
-        children=children[:_MOST_CHILDREN],
-        sent_away=sent_away,
-        more_children=len(children) > _MOST_CHILDREN,
+        children=children,
+        more_children=more,
     )
 
 

@@ -54,6 +54,7 @@ def export_run(commit: Commit, run: Run) -> RunExport:
         version, run.seed = flows.get_version(tx, run.flow, run.version), run.seed or commit.store_seed
         runs.release_key(tx, run)
     rows += take_rows(tx, run.id, Table.SIGNALS, Table.APPROVALS, Table.UNDECIDED)
+    rows += take_rows(tx, run.id, Table.HISTORY)
     rows += labels.rows(run, labels.of_run(tx, run))
     unpark(commit, run)
     stop_timing(commit, run)

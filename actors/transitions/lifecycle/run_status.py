@@ -23,7 +23,7 @@ from ....storage.tables import (
 from ...base.actor import log
 from ...state.messages import Halt, Left, ToRun
 from ...writer.commit import Commit
-from ..reporting import events
+from ..reporting import events, run_history
 from . import batch_closing, credit, dead_lettering, failure_notices
 
 _MOST_WOKEN = 500
@@ -95,6 +95,7 @@ def end(
     credit.release(commit, run)
     run.output, run.error, run.ended_at = output, error, commit.now
     commit.move(run, status)
+    run_history.ended(commit, run)
     commit.count("ended", run.flow, status)
     commit.count(*period_counts.hour(commit.now), run.flow, status)
     if status == "failed":

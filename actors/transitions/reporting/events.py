@@ -90,9 +90,18 @@ def audit(commit: Commit, by: str, how: str, action: str, target: str | None = N
 
 def audited(commit: Commit, entry: dict[str, Json], transition: Callable[..., T], *arguments: Any) -> T:
     """Makes a change, and its entry in the audit log."""
-    result = transition(commit, *arguments)
+    result = on_behalf(commit, entry["by"], transition, *arguments)
     audit(commit, **entry)
     return result
+
+
+def on_behalf(commit: Commit, member: str, transition: Callable[..., T], *arguments: Any) -> T:
+    """Makes a change that runs' histories put down to this member."""
+    commit.asked_by = member
+    try:
+        return transition(commit, *arguments)
+    finally:
+        commit.asked_by = None
 
 
 def repeat(commit: Commit, message: Message) -> None:

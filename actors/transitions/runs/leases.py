@@ -15,7 +15,7 @@ from ...writer.commit import Commit
 from ..intake import batching
 from ..lifecycle import credit
 from ..lifecycle.run_status import end, interrupt, park, problem, requeue, start_timing, time_out
-from ..reporting import events
+from ..reporting import events, run_history
 from . import guard_actions, outage_waits
 
 Progress = tuple[bytes, int, list[list[str]]]
@@ -182,6 +182,7 @@ def _engine_error(commit: Commit, run: Run, cause: str) -> None:
         message = f"the engine failed {MAX_ATTEMPTS} times on this run: {cause}"
         end(commit, run, "failed", error=problem("engine_error", message), letter="repeatedly_failed")
     else:
+        run_history.note(commit, run, "taken_over", cause="engine_error")
         run.backing_off = True
         delays = commit.catalog.settings.engine.retry_delays
         park(commit, run, commit.now + delays[min(run.attempts_lost, len(delays)) - 1])
@@ -189,12 +190,15 @@ def _engine_error(commit: Commit, run: Run, cause: str) -> None:
 
 def give_back(commit: Commit, run_id: str, token: int, journaled: bytes = b"") -> None:
     """The host ended the worker on purpose, so the run goes on at no attempt."""
+    if not (journaled or commit.flags.stop) and (run := _held(commit, run_id, token)) and run.status == "running":
+        run_history.note(commit, run, "taken_over", cause="restart")
     report(commit, run_id, token, (journaled, 0, []), ["halted", None, None, None, None])
 
 
-def take_over(commit: Commit, run_id: str, token: int) -> None:
+def take_over(commit: Commit, run_id: str, token: int, cause: str = "worker_lost") -> None:
     """The run's worker died."""
     if (run := _held(commit, run_id, token)) and run.status == "running":
+        run_history.note(commit, run, "taken_over", cause=cause)
         run.attempts_lost += 1
         if run.attempts_lost < MAX_ATTEMPTS:
             requeue(commit, run)
@@ -213,7 +217,7 @@ def running(commit: Commit, flow: str | None = None) -> list[Run]:
 def take_over_all(commit: Commit) -> None:
     """The last host on this store was killed, and its workers with it."""
     for run in running(commit):
-        take_over(commit, run.id, run.token)
+        take_over(commit, run.id, run.token, "restart")
     credit.forget_reservations(commit)
 
 

@@ -29,6 +29,7 @@ from ..intake import labelling
 from ..intake.compose import keyed
 from ..lifecycle import dead_lettering
 from ..lifecycle.run_status import interrupt, problem, requeue
+from ..reporting import run_history
 from .guard_actions import refuse_under_stop
 
 
@@ -115,6 +116,7 @@ def retry_child(commit: Commit, parent: Run, child_id: str) -> bool:
 
 
 def _reopen(commit: Commit, run: Run) -> None:
+    run_history.retried(commit, run)
     if letter := dead_letters.get(commit.tx, run.letter):
         dead_lettering.remove(commit, letter)
     dead_lettering.set_fate(commit, run, None)

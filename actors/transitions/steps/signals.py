@@ -9,6 +9,7 @@ from ..intake import accept
 from ..intake.compose import identity_for
 from ..lifecycle.run_status import notify_waiter
 from ..lifecycle.step_request import Effect
+from ..reporting import run_history
 
 MOST_QUEUED = 1000
 
@@ -33,6 +34,7 @@ def send(commit: Commit, run_id: str, name: str, data: Json, wait: str | None = 
     signals.put(commit.tx, run.id, signals.Signal(kept_as, commit.new_id(), commit.now, data))
     if identity:
         accept.remember(commit, run.flow, identity.digest, run.id, identity.remember_s)
+    run_history.note(commit, run, "signal", signal=name)
     notify_waiter(commit, run)
     return False
 
