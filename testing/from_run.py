@@ -74,7 +74,11 @@ def _reply_to(step: dict[str, Json]) -> dict[str, Json] | None:
     if kind != "http":
         return reply | {"result": output}
     headers = {name: value for name, value in output["headers"].items() if name not in _OF_THE_CONNECTION}
-    return reply | {"status": output["status"], "headers": headers, "body": output["body"]}
+    return reply | {
+        "status": output["status"],
+        "headers": headers,
+        "body": "" if output["body"] is None else output["body"],
+    }
 
 
 def _steady(value: Json, run: dict[str, Json], given: str) -> Json:

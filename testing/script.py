@@ -84,13 +84,22 @@ def _response(reply: Reply) -> httpx.Response:
     headers, body = {name.lower(): value for name, value in reply.headers.items()}, reply.body
     usual_type = "text/plain" if isinstance(body, str) else "application/json"
     if "json" in headers.setdefault("content-type", usual_type) and body != "":
-        content = dump_json(body).encode()
+        content = _encoded(dump_json(body), headers)
     elif isinstance(body, dict) and body.keys() == {"base64"}:
         content = base64.b64decode(body["base64"])
     else:
-        content = (body if isinstance(body, str) else dump_json(body)).encode()
+        content = _encoded(body if isinstance(body, str) else dump_json(body), headers)
     raw = [(name.encode(), value.encode()) for name, value in headers.items()]
     return httpx.Response(reply.status, headers=raw, stream=httpx.ByteStream(content))
+
+
+def _encoded(text: str, headers: dict[str, str]) -> bytes:
+    """In the charset that the reply names, by which it will be read."""
+    charset = httpx.Response(200, headers=[(b"content-type", headers["content-type"].encode())]).charset_encoding
+    try:
+        return text.encode(charset or "utf-8")
+    except (LookupError, UnicodeError):
+        return text.encode()
 
 
 def _describe(request: httpx.Request) -> dict[str, Json]:

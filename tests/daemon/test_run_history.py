@@ -117,13 +117,17 @@ def test_a_run_with_large_values_becomes_a_test_that_runs(daemon, partner):
     partner.replies |= {
         "/big": (200, {"rows": ["é" * 100] * 4000}),
         "/binary": (200, bytes(range(256)) * 2000, {"Content-Type": "application/pdf"}),
+        "/latin": (200, b"M\xfcller", {"Content-Type": "text/plain; charset=iso-8859-1"}),
+        "/empty": (200, b"", {"Content-Type": "text/plain"}),
         "/odd": (200, {"<<": "a\x85b\x00", "=": ["007", "1_0", "+15551234567"]}),
     }
     daemon.start(
         big="""
             steps:
-              - {id: all, for: [big, binary, odd], do: [http: "PARTNER/{{ item }}"]}
-              - return: ["{{ input }}", "{{ steps.all[0].body }}", "{{ steps.all[1].body }}", "{{ steps.all[2].body }}"]
+              - id: all
+                for: [big, binary, odd, latin, empty]
+                do: [{id: one, http: "PARTNER/{{ item }}"}, set: {got: "{{ steps.one.body }}"}]
+              - return: ["{{ input }}", "{{ steps.all }}"]
         """,
         many="steps: [{for: '{{ range(201) }}', max_turns: 201, do: [http: PARTNER/small]}]",
     )
