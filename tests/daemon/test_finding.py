@@ -50,7 +50,7 @@ def test_runs_are_found_by_label_text_and_filter_and_only_by_those_who_may_see_d
     assert [daemon.get("/api/runs", count=True, **more)["count"] for more in ({}, {"q": 4711, "limit": 1})] == [6, 3]
     for query in ("order=1", "label=order", "q=", "since=soon", "version=x", "flow=a&flow=b", "label=a:%00"):
         daemon.api("GET", f"/api/runs?{query}", 400)
-    daemon.api("GET", "/api/dead-letters?q=1", 400)
+    daemon.api("GET", "/api/dead-letters?order=1", 400)
     daemon.post("/api/runs/retry?flow=plain", {}, 400)
     for body in ({"order": 1}, {"label": []}, {"q": ""}):
         daemon.post("/api/runs/retry", body, 400)
