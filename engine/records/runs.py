@@ -127,6 +127,8 @@ class Run:
     """For each step that such a Retry gave a new key, the number of that restart."""
     names: dict[str, str] | None = None
     """Set by `retry --latest`; see `RunStart.names`."""
+    retried: bool = False
+    """It had ended, and was sent back."""
 
     @property
     def ended(self) -> bool:
