@@ -17,6 +17,8 @@ class Context:
     """The same on every attempt, Retry and replay of this step."""
     attempt: int
     """Counts the step's own `retry`, from 1."""
+    traceparent: str = ""
+    """The header by which a request joins this step's span. It is empty unless the settings have `tracing`."""
 
 
 class Error(Exception):

@@ -149,6 +149,7 @@ class Host(HostContext):
         self.store.close()
         self.emergency.close()
         self.faults.reserve.release()
+        self.spans.close()
 
     def _start_core(self, mailbox: Mailbox[Any], kind: type[Actor[Any]], *arguments: Any) -> None:
         self._launch(Child(mailbox, kind, (self, *arguments), self.fail))

@@ -35,6 +35,7 @@ class Snapshot:
     letters: Counter[Labels] = field(default_factory=Counter)
     faults: Counter[Labels] = field(default_factory=Counter)
     broker: Counter[Labels] = field(default_factory=Counter)
+    spans: Counter[Labels] = field(default_factory=Counter)
 
     def collect(self) -> Iterator[Metric]:
         flow, counter, gauge = self.flows, CounterMetricFamily, GaugeMetricFamily
@@ -48,6 +49,7 @@ class Snapshot:
         yield _family(gauge, "dead_letters", "Dead letters kept.", self.letters, reason=LETTER_REASONS)
         yield _family(gauge, "fault", "1 while the host has this fault.", self.faults, kind=FAULTS)
         yield _family(gauge, "broker_fault", "1 while the MQTT broker has this fault.", self.broker, kind=BROKER_FAULTS)
+        yield _family(counter, "spans", "Spans of traces.", self.spans, outcome=("sent", "dropped"))
         circuits = gauge("fuseway_circuit_open", "1 while a breaker of the step is open.", labels=["flow", "step"])
         for labels, is_open in self.circuits.items():
             circuits.add_metric(labels, is_open)

@@ -18,6 +18,8 @@ _DRIVERS = {"postgresql": "psycopg", "mysql": "pymysql"}
 
 
 def require_for(settings: Settings) -> None:
+    if settings.tracing:
+        require("tracing", "opentelemetry.exporter.otlp.proto.http", "the setting 'tracing'")
     for name, connection in settings.connections.items():
         if connection.kind in _DRIVERS:
             require(connection.kind, _DRIVERS[connection.kind], f"the connection '{name}'")
@@ -37,9 +39,14 @@ def require_for_flow(flow: Flow, file: str | None) -> list[Problem]:
     return []
 
 
+def _installed(module: str) -> bool:
+    package = module.rpartition(".")[0]
+    return (not package or _installed(package)) and find_spec(module) is not None
+
+
 def require(extra: str, module: str, needed_by: str) -> None:
     """`bin/fuseway` owns its environment, so there the extra is installed. Elsewhere the refusal gives the command."""
-    if find_spec(module):
+    if _installed(module):
         return
     from importlib.metadata import requires
 
@@ -49,5 +56,5 @@ def require(extra: str, module: str, needed_by: str) -> None:
         log.warning("installing the extra '%s', which %s needs", extra, needed_by)
         subprocess.run([*command, "--quiet", "--disable-pip-version-check"], stdin=subprocess.DEVNULL, stdout=2)
         importlib.invalidate_caches()
-    if not find_spec(module):
+    if not _installed(module):
         raise Refusal(400, "invalid_settings", f"{needed_by} needs the extra '{extra}'; run: {shlex.join(command)}")

@@ -10,6 +10,7 @@ from ...metrics.timings import Timings
 from ...storage.layout import Table
 from ...storage.store import Store
 from ...storage.tables import credit_account, runs
+from ..base.span_sender import SpanSender
 from .catalog import Catalog
 from .cluster_port import ClusterPort
 from .flags import Flags
@@ -28,6 +29,7 @@ class HostContext:
             self.run_ids = RunIds(store.tag, max(next(runs.newest_ids(tx), ""), tx.load(Table.META, b"last_id", "")))
             self.flags = Flags(metered=credit_account.account(tx)[0] is not None)
         self.cluster, self.watchers, self.timings = ClusterPort(), Watchers(), Timings()
+        self.spans = SpanSender()
         self.before_finish: list[Callable[[Any], None]] = []
         """Transitions that follow up, within each commit, what the others have noted in it."""
 

@@ -30,6 +30,7 @@ class Arrival(NamedTuple):
     """The id that its sender gave it outside the body."""
     packet: tuple[int, bool] | None = None
     """From MQTT: the packet's id, and whether the broker says that it is a redelivery."""
+    traceparent: str | None = None
 
 
 # To a flow's actor. Queued, Left, Paused and Resumed report what is already in the store.
@@ -126,7 +127,7 @@ class Lease(NamedTuple):
     """With its flow's name, or empty."""
     solo: bool
     state: tuple[Any, ...]
-    """The packed input, the journal, the generation, the hops, the seed, and whether it was taken over."""
+    """The packed input, the journal, the generation, the hops, the seed, whether it was taken over, and the trace."""
 
 
 class ToRun(NamedTuple):

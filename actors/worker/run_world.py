@@ -13,6 +13,7 @@ from ...engine.execution.interpreter import Execution
 from ...engine.guards.breaker import Failure, Verdict
 from ...engine.records.calls import HttpCall
 from ...engine.records.journal import OVERRAN, Record, place_of
+from ...engine.records.traces import Trace
 from ...engine.runtime.calls import Request
 from ...engine.runtime.world import Outcome
 from ..base import clock
@@ -38,6 +39,7 @@ class RunWorld:
         self.run, self.token, self._flow = run, token, flow
         self.now = clock.now
         self.execution: Execution | None = None
+        self.trace: Trace | None = None
         self.halted = False
         self._shared, self.resources, self.workspace = shared, shared.resources, shared.workspace
         self.settings = shared.settings
@@ -171,7 +173,7 @@ class RunWorld:
         return await self._shared.http.call(call, self.checkpoint)
 
     async def call(self, request: Request) -> Json:
-        call = WorkerCall(self, request)
+        call = WorkerCall(self, request, self._traceparent(request))
         return await (request.execute(request.value, call) if request.bare else call.guarded())
 
     async def function(self, name: str, args: dict[str, Json], request: Request) -> Json:
@@ -187,7 +189,11 @@ class RunWorld:
 
     def context_of(self, call: Request) -> step.Context:
         assert self.execution
-        return step.Context(self.run, self._flow, self.execution.run.version, call.idempotency_key, call.attempt)
+        version, traceparent = self.execution.run.version, self._traceparent(call)
+        return step.Context(self.run, self._flow, version, call.idempotency_key, call.attempt, traceparent)
+
+    def _traceparent(self, call: Request) -> str:
+        return self.trace.header(self.run, call.position) if self.trace else ""
 
     def _arm(self, call: Request, seconds: float) -> None:
         """Only the host can end a function for certain: it kills this process, and journals this record."""

@@ -13,11 +13,13 @@ from typing import Any
 import uvloop
 
 from ...engine.data.redaction import redact
+from ...engine.data.rows import from_row
 from ...engine.data.values import unpack
 from ...engine.execution.interpreter import Execution
 from ...engine.flows.flow import Flow
 from ...engine.flows.loader import load_flow
 from ...engine.records.journal import unpack_records
+from ...engine.records.traces import Trace
 from ...engine.runtime.world import Outcome, RunStart
 from ...engine.settings.limits import Limits
 from ...engine.settings.workspace import Settings
@@ -168,8 +170,10 @@ class Service(Shared):
         hops: int,
         seed: str | None,
         taken_over: bool,
+        trace: list[Any] | None,
     ) -> None:
         try:
+            world.trace = from_row(Trace, trace) if trace else None
             flow = self._flows.get((name, version)) or self._flows.setdefault((name, version), self.load(source, name))
             given, trigger = unpack(packed_input)
             records = unpack_records(journal) if journal else []

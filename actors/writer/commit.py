@@ -26,6 +26,7 @@ class Commit:
         self._host, self.tx, self.now = host, tx, now
         self.catalog, self.flags, self.mail, self.cluster = host.catalog, host.flags, host.mail, host.cluster
         self.timings, self.store_tag, self.store_seed = host.timings, host.store.tag, host.store.seed
+        self.spans = host.spans
         self.fresh_inputs: dict[str, bytes] = {}
         self.letters_added: Counter[tuple[str, str]] = Counter()
         """By flow and reason."""

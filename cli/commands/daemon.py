@@ -58,6 +58,7 @@ def status(api: Api, as_json: AsJson = False) -> None:
             ("folder", body["folder"]),
             ("cluster", describe_cluster(body["cluster"]) if body["cluster"] else None),
             ("mqtt", _mqtt_link(body["mqtt"]) if body.get("mqtt") else None),
+            ("tracing", _tracing(body["tracing"]) if body.get("tracing") else None),
             ("flows", str(body["flows"])),
             ("paused", (", ".join(body["paused"]), "yellow") if body["paused"] else None),
             ("runs", _tally(body["runs"])),
@@ -79,6 +80,11 @@ def _gathering(flow: str, held: dict[str, int]) -> str:
 
 def _fault(fault: dict[str, Any]) -> Part:
     return f"{fault['message']}; see: fuseway why {fault['kind']}", "bold red"
+
+
+def _tracing(spans: dict[str, Any]) -> tuple[str, str]:
+    tally = f"{spans['sent']} spans sent, {spans['waiting']} waiting, {spans['dropped']} dropped"
+    return (f"{tally}: {spans['problem']}", "yellow") if spans["problem"] else (tally, "")
 
 
 def _mqtt_link(link: dict[str, Any]) -> Part:

@@ -69,6 +69,7 @@ class HttpCall:
     folder: Any = field(default=None, compare=False)
     """`open` and `folder` are those of the call's context."""
     step: str = ""
+    traceparent: str = field(default="", compare=False)
     conceal: Callable[[str], None] = field(default=lambda _text: None, compare=False)
     """Told each credential that the call sends, so that an echo of it can be redacted."""
 

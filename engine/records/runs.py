@@ -1,10 +1,12 @@
 """A run's life: its statuses, and what is known of it between attempts."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..data.errors import Error
 from ..data.values import Json
+from .traces import Trace
 
 UNFINISHED = ("queued", "running", "waiting", "paused")
 ENDED = ("completed", "failed", "cancelled", "dropped")
@@ -118,6 +120,8 @@ class Run:
     """For how long after it was accepted a repeat of its message leads to it."""
     labelled: bool = False
     """It may have labels. For other runs those tables are never read."""
+    trace: Sequence[Any] | None = None
+    """The row of its `Trace`, if it is traced."""
 
     @property
     def ended(self) -> bool:
@@ -152,9 +156,11 @@ class Message(NamedTuple):
     key: str | None = None
     identity: Identity | None = None
     patient: bool = False
+    trace: Trace | None = None
 
     def new_run(self) -> Run:
-        return Run(self.run, self.flow, self.accepted_at, self.accepted_at, key=self.key, patient=self.patient)
+        at = self.accepted_at
+        return Run(self.run, self.flow, at, at, key=self.key, patient=self.patient, trace=self.trace)
 
     def ticket(self) -> Ticket:
         return Ticket(self.run, self.accepted_at, key=self.key, patient=self.patient)

@@ -29,6 +29,7 @@ from .egress import Egress
 from .limits import Limits, OnOutage, Overflow
 from .members import May, Member
 from .mqtt import MqttSettings
+from .tracing import TracingSettings
 
 _Delay = Annotated[float, duration(0, DAY_S)]
 _Keep = Annotated[float, duration(0, 36500 * DAY_S)]
@@ -64,6 +65,9 @@ class Settings(Model):
     chat: ChatSettings | None = None
     public_url: str | None = None
     cluster: ClusterSettings | None = None
+    tracing: TracingSettings | None = Field(
+        default=None, description="Sends a span for each run and step to an OpenTelemetry collector."
+    )
     ignore: Annotated[list[Annotated[str, Field(pattern=r"[^./]")]], OneOrMany] = Field(
         default=[], description="Lists files and folders that hold no flows, such as `compose.yaml` or `charts/*`."
     )

@@ -93,7 +93,9 @@ async def start_run(host: TheHost, name: FlowName, caller: Caller, sight: Sees, 
 
 def _arrival(request: Request, kind: str, given: Json, **context: str) -> Arrival:
     sender_id = delivery_id(None, Incoming(request.scope, request.receive), given)
-    return Arrival(kind, given, context, time.time(), sender_id=sender_id)
+    return Arrival(
+        kind, given, context, time.time(), sender_id=sender_id, traceparent=request.headers.get("traceparent")
+    )
 
 
 @router.post("/events/{name}", status_code=202, openapi_extra=takes())

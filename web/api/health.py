@@ -86,6 +86,7 @@ async def status(host: TheHost, caller: Caller, sight: Sees) -> Reply:
             "stop": stop_view(host),
             "cluster": host.cluster.view(),
             "mqtt": host.flags.mqtt_status,
+            "tracing": host.spans.view() if host.catalog.settings.tracing else None,
             "deliveries": outcomes,
             "runs": runs,
             "dead_letters": dead_letters,

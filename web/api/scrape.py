@@ -38,6 +38,7 @@ def _snapshot(host: Host) -> Snapshot:
             snapshot.parked[flow,] = sum(counts.get(tx, "runs", flow, status) for status in ("waiting", "paused"))
             if pause := guards.get_pause(tx, flow):
                 snapshot.paused[flow, pause.reason] = 1
+    snapshot.spans.update({("sent",): host.spans.sent, ("dropped",): host.spans.dropped})
     snapshot.broker.update((kind,) for kind in host.flags.broker_faults)
     for fault in host.faults.present:
         snapshot.faults[fault.key[0],] = 1

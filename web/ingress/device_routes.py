@@ -71,7 +71,8 @@ async def take_message(host: Host, device: str, incoming: Incoming) -> Reply:
     inputs = []
     for flow, inbound in reversed(one_a_flow.values()):
         given, context = values[inbound.charset], {"device": device, **incoming.context(inbound, credentials)}
-        arrival = Arrival("device", given, context, time.time(), raw, delivery_id(inbound.auth, incoming, given))
+        own_id, parent = delivery_id(inbound.auth, incoming, given), incoming.headers.get("traceparent")
+        arrival = Arrival("device", given, context, time.time(), raw, own_id, traceparent=parent)
         inputs.append((flow, arrival, inbound))
     accepted, answer = expect_answer()
     messages = Broadcast(host, inputs, answer).messages

@@ -50,7 +50,8 @@ def admit(host: Host, deployed: Deployed, incoming: Incoming, raw: bytes) -> Mes
     own_id = (provider and provider.delivery_id(incoming.headers, given, raw)) or delivery_id(auth, incoming, given)
     # Without a body the query is the payload, or `identity: payload` would take all GETs for one.
     payload = raw if raw or incoming.method == "POST" else incoming.query_string
-    arrival = Arrival("webhook", given, incoming.context(inbound), time.time(), payload, own_id)
+    parent = incoming.headers.get("traceparent")
+    arrival = Arrival("webhook", given, incoming.context(inbound), time.time(), payload, own_id, None, parent)
     return admitted(host, deployed, arrival, inbound)
 
 

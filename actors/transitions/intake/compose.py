@@ -8,6 +8,7 @@ from ....engine.expressions.plain_scope import HOST_BUDGET, PlainScope
 from ....engine.flows.batch import NEVER_GATHERED
 from ....engine.flows.input_check import misfit
 from ....engine.records.runs import Identity, Message
+from ....engine.records.traces import Trace
 from ....engine.triggers.device import Device
 from ....engine.triggers.inbound import InboundTrigger
 from ....storage.tables import dedupe
@@ -28,6 +29,8 @@ def compose(
     patient = deployed.flow.root and isinstance(inbound, Device)
     packed = pack((arrival.given, trigger))
     message = Message(run, deployed.record.name, arrival.at, packed, patient=patient)
+    if arrival.traceparent and deployed.settings.tracing:
+        message = message._replace(trace=Trace.from_header(arrival.traceparent))
     unfit = misfit(deployed.flow, arrival.kind, arrival.given) if deployed.flow.input else None
     try:
         if identity := _identity(deployed, message, arrival, trigger, inbound):

@@ -4,7 +4,7 @@ from ....engine.data.errors import Error, generic
 from ....engine.data.values import dump_json
 from ....engine.records.runs import Run
 from ...writer.commit import Commit
-from ..reporting import events
+from ..reporting import events, tracing
 from . import accept
 
 _DROP_EVENTS_QUIET_S = 60
@@ -26,6 +26,7 @@ def announce(commit: Commit) -> None:
                 given["error"] = _short(shown)
             child = accept.deliver(commit, handler, given, "failure", {"name": run.flow})
             child.parent, child.chain = run.id, chain
+            tracing.descends(commit, child, run)
             commit.cluster.route(commit, child)
 
 

@@ -23,7 +23,7 @@ from ....storage.tables import (
 from ...base.actor import log
 from ...state.messages import Halt, Left, ToRun
 from ...writer.commit import Commit
-from ..reporting import events
+from ..reporting import events, tracing
 from . import batch_closing, credit, dead_lettering, failure_notices
 
 _MOST_WOKEN = 500
@@ -50,6 +50,7 @@ def park(commit: Commit, run: Run, wake_at: float | None, status: str = "waiting
     if wake_at is not None:
         commit.set_deadline(deadlines.Deadline(wake_at, "wake", (run.id,)))
     commit.move(run, status)
+    tracing.advanced(commit, run)
 
 
 def wake_at_deadline(commit: Commit, run_id: str) -> None:
@@ -95,6 +96,7 @@ def end(
     credit.release(commit, run)
     run.output, run.error, run.ended_at = output, error, commit.now
     commit.move(run, status)
+    tracing.ended(commit, run)
     commit.count("ended", run.flow, status)
     commit.count(*period_counts.hour(commit.now), run.flow, status)
     if status == "failed":

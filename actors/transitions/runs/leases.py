@@ -15,7 +15,7 @@ from ...writer.commit import Commit
 from ..intake import batching
 from ..lifecycle import credit
 from ..lifecycle.run_status import end, interrupt, park, problem, requeue, start_timing, time_out
-from ..reporting import events
+from ..reporting import events, tracing
 from . import guard_actions, outage_waits
 
 Progress = tuple[bytes, int, list[list[str]]]
@@ -69,8 +69,9 @@ def start(commit: Commit, run_id: str) -> None:
     run.attempts = run.attempts_lost + 1
     run.started_at = run.started_at or commit.now
     commit.move(run, "running")
+    trace = tracing.started(commit, run)
     solo = runs_python or run.attempts == MAX_ATTEMPTS
-    state = (packed_input, journal, run.generation, len(run.chain), run.seed, run.attempts > 1)
+    state = (packed_input, journal, run.generation, len(run.chain), run.seed, run.attempts > 1, trace)
     how = (deployed.limits, deployed.waits_out_outages, f"{run.flow} {run.key}" if run.key else "", solo)
     lease = Lease(run.id, run.token, run.flow, run.version, source, *how, state)
     return commit.after(commit.mail.pool.post, lease)
@@ -129,6 +130,7 @@ def report(commit: Commit, run_id: str, token: int, progress: Progress, outcome:
         else:
             events.hit(commit, run.flow, guard, step)
     if run.status != "running":
+        tracing.advanced(commit, run)
         return False
     if outcome:
         _conclude(commit, run, *outcome)

@@ -11,7 +11,7 @@ from ....storage.tables import remote_children
 from ...state.catalog import Deployed
 from ..intake import accept
 from ..lifecycle.step_request import Effect
-from ..reporting import events
+from ..reporting import events, tracing
 
 _DROP_EVENTS_QUIET_S = 60
 
@@ -44,6 +44,7 @@ def send(
         for receiver in receivers:
             child = accept.deliver(commit, receiver, item, "run_flow" if event is None else "event", context)
             child.parent, child.chain = run.id, [*run.chain, run.flow]
+            tracing.descends(commit, child, run, effect.position)
             child.awaited_at = effect.position if wait else None
             children.append(child.id)
             commit.cluster.route(commit, child)

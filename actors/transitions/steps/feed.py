@@ -18,6 +18,7 @@ from ..intake import accept
 from ..intake.compose import identity_for
 from ..lifecycle.run_status import notify_waiter
 from ..lifecycle.step_request import Effect
+from ..reporting import tracing
 from ..runs import recovery
 from . import emit
 
@@ -78,6 +79,7 @@ def _start_next(commit: Commit, parent: Run, feed: Feed, receiver: Deployed) -> 
     context = {"name": parent.flow} | ({"device": feed.device} if feed.device else {})
     child = accept.deliver(commit, receiver, item, "run_flow", context)
     child.parent, child.chain = parent.id, [*parent.chain, parent.flow]
+    tracing.descends(commit, child, parent, feed.position)
     child.awaited_at, child.item = feed.position, feed.taken - 1
     if child.ended:
         feed.failed += 1

@@ -6,7 +6,7 @@ from ....storage.tables.statuses import Status
 from ...writer.commit import Commit
 from ..intake import accept
 from ..lifecycle.step_request import Effect
-from ..reporting import events
+from ..reporting import events, tracing
 
 _DROP_EVENTS_QUIET_S = 60
 
@@ -32,6 +32,7 @@ def _announce(effect: Effect, change: Json, device: str | None) -> None:
     for listener in listeners:
         child = accept.deliver(commit, listener, change, "status", context)
         child.parent, child.chain = run.id, [*run.chain, run.flow]
+        tracing.descends(commit, child, run, effect.position)
         commit.cluster.route(commit, child)
 
 

@@ -46,8 +46,8 @@ class Caller(Protocol):
 
 
 class WorkerCall:
-    def __init__(self, world: Caller, request: Request) -> None:
-        self._world, self._request = world, request
+    def __init__(self, world: Caller, request: Request, traceparent: str = "") -> None:
+        self._world, self._request, self._traceparent = world, request, traceparent
         self.idempotency_key, self.timeout_s = request.idempotency_key, request.timeout_s
         self.settings, self.workspace = world.settings, world.workspace
         self._timeout: asyncio.Timeout | None = None
@@ -59,7 +59,7 @@ class WorkerCall:
         if name:
             bind(call, name, await self.connection(name), self, self._world.ask_connection)
         call.open, call.folder = self.open, self.folder
-        call.step, call.conceal = self._request.step, self.conceal
+        call.step, call.conceal, call.traceparent = self._request.step, self.conceal, self._traceparent
         return await self._world.http(call)
 
     async def function(self, call: str, args: dict[str, Json]) -> Json:

@@ -96,7 +96,7 @@ class HttpCaller:
                     renewable = await patiently(partial(self._bear_token, auth, call, hop, checkpoint))
                 while True:
                     fetching = False
-                    request, response = build_request(hop, call.idempotency_key, extensions), None
+                    request, response = build_request(hop, call.idempotency_key, extensions, call.traceparent), None
                     response = await patiently(partial(self._transport.handle_async_request, request))
                     status, headers = response.status_code, read_headers(response)
                     # Only this hop is repeated: after a 303, the POST before it has had its effect.

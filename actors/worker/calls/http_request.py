@@ -106,9 +106,13 @@ def next_hop(hop: Hop, status: int, location: str) -> Hop:
     return following
 
 
-def build_request(hop: Hop, idempotency_key: str, extensions: dict[str, object]) -> httpx.Request:
+def build_request(
+    hop: Hop, idempotency_key: str, extensions: dict[str, object], traceparent: str = ""
+) -> httpx.Request:
     headers = hop.address.headers.copy()
     headers[b"idempotency-key"] = (b"Idempotency-Key", idempotency_key.encode())
+    if traceparent:
+        headers[b"traceparent"] = (b"traceparent", traceparent.encode())
     content = hop.content or b""
     if hop.content is not None:
         headers[b"content-type"] = (b"Content-Type", hop.content_type)
