@@ -48,6 +48,8 @@ def named(partner, name, count=1):
 def test_one_trace_holds_a_run_across_a_wait_a_restart_a_child_and_a_retry(daemon, partner):
     daemon.env["FUSEWAY_SECRET_K"] = "hush-hush-hush"
     partner.replies |= {"/charge": (200, {"receipt": "private-reply"}), "/ship2": (503, {"why": "private-error"})}
+    daemon.write("handler", "on: {failure: {flow: order}}\nsteps: [run_flow: {flow: strict, input: 1}]")
+    daemon.write("strict", "input: {type: object}\nsteps: [return: 1]")
     daemon.start(fuseway=SETTINGS, order=ORDER, child="steps: [{id: keep, return: '{{ input }}'}]")
     run = daemon.hook("order", {"card": "private-card"}, headers={"traceparent": HEADER})
     daemon.wait(run, "waiting")
@@ -60,7 +62,9 @@ def test_one_trace_holds_a_run_across_a_wait_a_restart_a_child_and_a_retry(daemo
     del partner.replies["/ship2"]
     daemon.post(f"/api/runs/{run}/retry")
     daemon.wait(run, "completed")
-    assert daemon.terminate() == 0  # which sends what is left
+    daemon.settle()
+    named(partner, "order", 2)
+    named(partner, "handler")
 
     spans = received(partner)
     names = {span.span_id.hex(): span.name for span in spans}
@@ -69,6 +73,9 @@ def test_one_trace_holds_a_run_across_a_wait_a_restart_a_child_and_a_retry(daemo
     assert Counter((names[s.parent_span_id.hex()], s.name, facts(s).get("error.type")) for s in spans) == {
         ("caller", "order", "http_status"): 1,
         ("caller", "order", None): 1,
+        ("order", "handler", None): 1,
+        ("handler", "run_flow", None): 1,
+        ("run_flow", "strict", "rejected"): 1,
         ("order", "charge", None): 1,
         ("order", "approved", None): 1,
         ("order", "guarded", None): 1,
