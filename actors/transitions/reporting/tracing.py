@@ -68,6 +68,7 @@ def _hand_over(commit: Commit, run: Run, trace: Trace, ending: Ending | None) ->
 
 def _offer(sender: SpanSender, url: str, run: Run, stretch: Stretch) -> None:
     if run.version is None and run.trace:  # a child that is refused at once ends before it is given its parent
-        stretch = stretch._replace(trace=Trace(*run.trace[:3], stretch.trace.retried_at))
+        named, before = from_row(Trace, run.trace), stretch.trace
+        stretch = stretch._replace(trace=before._replace(id=named.id, parent=named.parent, sampled=named.sampled))
     if stretch.trace.sampled:
         sender.offer(url, stretch)
