@@ -61,7 +61,7 @@ class Commands:
         async def commit(moves: list[latest.Move], first: bool) -> Any:
             if first and not dry_run:
                 return await self._change(by, "retry", target, latest.retry_each, moves, False, latest=True)
-            return await self._commit(latest.retry_each, moves, dry_run)
+            return await self._commit(events.on_behalf, by[0], latest.retry_each, moves, dry_run)
 
         host, name = self._host, self._host.run_ids.new(time.time())
         progress = host.flags.bulk[name] = {"action": "retry", "by": by[0], "done": 0, "total": 0}

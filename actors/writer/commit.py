@@ -28,6 +28,7 @@ class Commit:
         self.timings, self.store_tag, self.store_seed = host.timings, host.store.tag, host.store.seed
         self.asked_by: str | None = None
         """The member whose command is being carried out."""
+        self.spans = host.spans
         self.fresh_inputs: dict[str, bytes] = {}
         self.letters_added: Counter[tuple[str, str]] = Counter()
         """By flow and reason."""

@@ -15,7 +15,7 @@ from ...writer.commit import Commit
 from ..intake import batching
 from ..lifecycle import credit
 from ..lifecycle.run_status import end, interrupt, park, problem, requeue, start_timing, time_out
-from ..reporting import events, run_history
+from ..reporting import events, run_history, tracing
 from . import guard_actions, outage_waits
 
 Progress = tuple[bytes, int, list[list[str]]]
@@ -71,6 +71,7 @@ def start(commit: Commit, run_id: str) -> None:
     run.attempts = run.attempts_lost + 1
     run.started_at = run.started_at or commit.now
     commit.move(run, "running")
+    trace = tracing.started(commit, run)
     solo = runs_python or run.attempts == MAX_ATTEMPTS
     state = (
         packed_input,
@@ -82,6 +83,7 @@ def start(commit: Commit, run_id: str) -> None:
         run.undoing,
         run.renewed,
         run.names,
+        trace,
     )
     how = (deployed.limits, deployed.waits_out_outages, f"{run.flow} {run.key}" if run.key else "", solo)
     lease = Lease(run.id, run.token, run.flow, run.version, source, *how, state)
@@ -141,6 +143,7 @@ def report(commit: Commit, run_id: str, token: int, progress: Progress, outcome:
         else:
             events.hit(commit, run.flow, guard, step)
     if run.status != "running":
+        tracing.advanced(commit, run)
         return False
     if outcome:
         _conclude(commit, run, *outcome)

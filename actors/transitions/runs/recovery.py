@@ -31,8 +31,8 @@ from ..intake import labelling
 from ..intake.compose import keyed
 from ..lifecycle import dead_lettering
 from ..lifecycle.run_status import begin_undoing, interrupt, problem, requeue
-from . import undoing
 from ..reporting import run_history
+from . import undoing
 from .guard_actions import refuse_under_stop
 
 
