@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable
+from dataclasses import replace
 
 from ...engine.data.errors import Refusal
 from ...engine.data.values import pack, unpack
@@ -66,12 +67,13 @@ class Planner:
         if (pair := (run.flow, run.version, version)) not in self._matchings:
             self._matchings[pair] = Matching(old, new)
         matching, records = self._matchings[pair], unpack_records(journals.get(tx, run))
-        if undoing.is_part_way(run, records):
-            raise undoing.refuse_part_way("retry it on the latest version")
-        renewed = undoing.to_start_again(old, run, records, len(records))[2] if old.undoes else set()
+        renewed, restarted = set[str](), replace(run)
+        if old.undoes:
+            records, renewed = undoing.without_undone(old, run, records)
+            undoing.renew(restarted, renewed)
         how = len(run.chain), run.generation, run.seed or self._host.store.seed
         start = RunStart(run.id, run.version, given, trigger, *how, records, names=run.names or {})
-        start.renewed = run.renewed
+        start.renewed = restarted.renewed
         planned = runner.run(plan(matching, deployed.limits, start, version, there, self._now))
         sends = {record.position: matching.moved(record.position) for record in records if record.kind == "run_flow"}
         packed = pack_records(planned.records), pack((given, there)) if there != trigger else b""

@@ -217,10 +217,15 @@ class Explainer:
             advised = remedies.of_letter(letter.id, letter.reason)
         else:
             advised = [] if run.status == "dropped" else remedies.of_error(error, run.flow, run.id)
-        if advised and self._catalog.has_newer(culprit) and remedies.can_go_on(error):
-            advised = remedies.first(remedies.on_latest(run.flow, run.id), advised)
         if run.undone:  # Retry's usual promise, that nothing is repeated, does not hold
-            advised = remedies.when_undone(advised, run.id)
+            advised = [remedies.of_undone(run.id) if one[1] == f"fuseway retry {run.id}" else one for one in advised]
+        if (
+            advised
+            and self._catalog.has_newer(culprit)
+            and error["code"] != "undo_failed"
+            and remedies.can_go_on(error)
+        ):
+            advised = remedies.first(remedies.on_latest(run.flow, run.id), advised)
         if culprit is not run:
             advised = remedies.through_child(advised, run.id, culprit.id)
         return Explanation(summary, facts, advised)

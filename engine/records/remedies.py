@@ -199,7 +199,7 @@ def of_error(error: Error, flow: str, run: str | None = None) -> list[Remedy]:
 
 
 def can_go_on(error: Error) -> bool:
-    return error["code"] not in (*_BEYOND_RETRY, "undo_failed")
+    return error["code"] not in _BEYOND_RETRY
 
 
 def through_child(advised: list[Remedy], run: str, child: str) -> list[Remedy]:
@@ -210,13 +210,6 @@ def through_child(advised: list[Remedy], run: str, child: str) -> list[Remedy]:
 
 def first(remedy: Remedy, others: list[Remedy]) -> list[Remedy]:
     return [remedy, *(other for other in others if other[1] != remedy[1])]
-
-
-def when_undone(advised: list[Remedy], run: str) -> list[Remedy]:
-    plain = f"fuseway retry {run}"
-    again = "which starts again at the first undone step; undone steps get new keys"
-    reworded = ((what.replace("which repeats no finished effect", again), command) for what, command in advised)
-    return [of_undone(run) if one[1] == plain else one for one in reworded]
 
 
 def of_undone(run: str) -> Remedy:

@@ -86,14 +86,14 @@ class Attempt(Protocol):
     def append(self, record: Record, *, irreplaceable: bool, cost: int) -> None: ...
 
 
-def step_name(step: Visited, version: int | None, position: str, names: dict[str, str] | None) -> str:
-    """That from which its key and its `uuid()` come."""
+def name_of(step: Visited, version: int | None, position: str, names: dict[str, str] | None) -> str:
+    """What a step's key comes from. It stays the same when its run goes on in another version."""
     return (names and (names.get(position) or names.get(step.place))) or step.id or f"{version}:{step.place}"
 
 
-def key_name(step: Visited, version: int | None, position: str, names: dict[str, str] | None = None) -> str:
+def key_name(name: str, position: str) -> str:
     """Names one execution of a step among a run's `renewed` keys."""
-    return f"{step_name(step, version, position, names)}#{position.partition('#')[2]}"
+    return f"{name}#{position.partition('#')[2]}"
 
 
 class Visit:
@@ -154,9 +154,9 @@ class Visit:
 
     def _derive(self, purpose: str) -> str:
         run = self.execution.run
-        step = step_name(self.step, run.version, self.position, run.names)
+        step = name_of(self.step, run.version, self.position, run.names)
         origin = f"{purpose}|{run.id}|{step}|{self.frame.turns}|{self.revisit}|{run.generation}"
-        if run.renewed and (restart := run.renewed.get(key_name(self.step, run.version, self.position, run.names))):
+        if run.renewed and (restart := run.renewed.get(key_name(step, self.position))):
             origin += f"|{restart}"
         return hashlib.blake2b(origin.encode(), digest_size=16).hexdigest()
 

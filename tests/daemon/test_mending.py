@@ -82,14 +82,3 @@ def test_inside_effects_children_and_keys_move_with_a_run(daemon, partner):
     assert f"--latest && fuseway retry {parent}" in daemon.get(f"/api/runs/{parent}/why")["remedies"][0]["command"]
     assert daemon.post("/api/runs/retry", {"latest": True})["retried"] == 2
     daemon.wait(parent, "completed")
-
-    book = "  - http: PARTNER/book\n    undo: [http: PARTNER/unbook]\n"
-    daemon.deploy("shop", f"steps:\n  - http: PARTNER/once\n{book}  - fail: broken")
-    daemon.wait(undone := daemon.trigger("shop"), "failed")
-    for ending, status in (("fail: still", "failed"), ("return: 1", "completed")):
-        daemon.deploy("shop", f"steps:\n  - set: {{}}\n  - http: PARTNER/once\n{book}  - {ending}")
-        assert "undone steps get new keys" in daemon.get(f"/api/runs/{undone}/why")["remedies"][0]["advice"]
-        daemon.post(f"/api/runs/{undone}/retry", {"latest": True})
-        daemon.wait(undone, status)
-    assert [len({call.key for call in partner.to(path)}) for path in ("/once", "/book", "/unbook")] == [1, 3, 2]
-    assert len(partner.to("/once")) == 1

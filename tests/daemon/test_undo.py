@@ -92,3 +92,25 @@ def test_cancel_undoes_if_asked_but_the_stop_does_not(daemon, partner):
         daemon.post(f"/api/runs/{ended}/cancel", {"undo": True})
         until(lambda ended=ended: daemon.run(ended)["undone"])
         assert list(paths(partner)) == calls
+
+
+def test_retry_on_the_latest_version_repeats_only_what_was_undone(daemon, partner):
+    partner.replies.update({"/ship": 400, "/release": 400})
+    daemon.start(order=ORDER)
+    run = daemon.trigger("order")
+    daemon.wait(run)
+    daemon.deploy("order", ORDER.replace("steps:\n", "steps:\n  - set: {}\n").replace("/ship", "/post"))
+    refusal = daemon.post(f"/api/runs/{run}/retry", {"latest": True}, expect=409)
+    assert "part-way through undoing" in str(refusal)
+    first = paths(partner)
+    del partner.replies["/release"]
+    daemon.post(f"/api/runs/{run}/retry")
+    assert daemon.wait(run)["undone"]
+    assert list(paths(partner)) == ["release"]
+
+    daemon.post(f"/api/runs/{run}/retry", {"latest": True})
+    mended = daemon.wait(run)
+    assert (mended["status"], mended["undone"], mended["version"]) == ("completed", False, 2)
+    second = paths(partner)
+    assert list(second) == ["reserve", "charge", "post"]
+    assert set(second.values()) & set(first.values()) == {first["ship"]}

@@ -159,6 +159,44 @@ def test_what_led_to_a_call_stands_even_if_the_host_would_now_answer_otherwise(f
         assert world.calls[: cut + 1] == [*whole.calls[:cut], whole.calls[cut - 1]]
 
 
+def without_call_ids(written):
+    """Such calls are known by their places, which is what makes a key hard to keep."""
+    if isinstance(written, list):
+        return [without_call_ids(one) for one in written]
+    if not isinstance(written, dict):
+        return written
+    if "jump" in written:
+        return {"set": {}}
+    return {key: without_call_ids(value) for key, value in written.items() if key != "id" or "http" not in written}
+
+
+@settings(quick, max_examples=25)
+@given(st.booleans().flatmap(flows), st.booleans(), st.data())
+def test_a_run_that_goes_on_in_later_versions_after_a_cut_makes_the_same_calls(flow, bare, data):
+    flow = without_call_ids(flow) if bare else flow
+    whole = world_for(flow)
+    expected = whole.finish()
+    assume((expected.error or {}).get("code") != "step_limit")
+    for cut in data.draw(st.sets(st.integers(1, len(whole.records)), min_size=1, max_size=3)):
+        world = world_for(flow)
+        world.crash_after_record = cut
+        assert world.finish() is None
+        world.limits = Limits(steps_per_run=40)  # for the steps that are added
+        world.move_to([{"try": [{"set": {}}]}, *flow])
+        world.move_to([{"set": {"n": 0}}, {"set": {}}, *flow[1:]] if cut % 2 else flow)  # or a rollback
+
+        assert world.finish().status == expected.status
+        # Retry gives a call that has no result all its attempts again.
+        assert set(world.calls) == set(whole.calls) or "503" in str(flow)
+        assert {call[:2] for call in world.calls} == {call[:2] for call in whole.calls}
+        assert len(answered(world)) == len(answered(whole))
+        assert (world.memory, world.signals) == (whole.memory, whole.signals)
+
+
+def answered(world):
+    return [call for call in world.calls if call[1].endswith(("/ok", "/mapped"))]
+
+
 def assert_each_finished_step_was_undone_once(world, outcome):
     ended = [record.position for record in world.records if record.mark == DONE]
     finished = [position for position in ended if world.flow.by_place[place_of(position)].kind != "undo"]
@@ -208,41 +246,3 @@ def test_a_cancel_with_undo_after_any_record_undoes_what_had_finished_and_starts
         assert outcome.undone
         assert all(url.endswith("/undo") for _, url, _ in world.calls[before:])
         assert_each_finished_step_was_undone_once(world, outcome)
-
-
-def without_call_ids(written):
-    """Such calls are known by their places, which is what makes a key hard to keep."""
-    if isinstance(written, list):
-        return [without_call_ids(one) for one in written]
-    if not isinstance(written, dict):
-        return written
-    if "jump" in written:
-        return {"set": {}}
-    return {key: without_call_ids(value) for key, value in written.items() if key != "id" or "http" not in written}
-
-
-@settings(quick, max_examples=25)
-@given(st.booleans().flatmap(flows), st.booleans(), st.data())
-def test_a_run_that_goes_on_in_later_versions_after_a_cut_makes_the_same_calls(flow, bare, data):
-    flow = without_call_ids(flow) if bare else flow
-    whole = world_for(flow)
-    expected = whole.finish()
-    assume((expected.error or {}).get("code") != "step_limit")
-    for cut in data.draw(st.sets(st.integers(1, len(whole.records)), min_size=1, max_size=3)):
-        world = world_for(flow)
-        world.crash_after_record = cut
-        assert world.finish() is None
-        world.limits = Limits(steps_per_run=40)  # for the steps that are added
-        world.move_to([{"try": [{"set": {}}]}, *flow])
-        world.move_to([{"set": {"n": 0}}, {"set": {}}, *flow[1:]] if cut % 2 else flow)  # or a rollback
-
-        assert world.finish().status == expected.status
-        # Retry gives a call that has no result all its attempts again.
-        assert set(world.calls) == set(whole.calls) or "503" in str(flow)
-        assert {call[:2] for call in world.calls} == {call[:2] for call in whole.calls}
-        assert len(answered(world)) == len(answered(whole))
-        assert (world.memory, world.signals) == (whole.memory, whole.signals)
-
-
-def answered(world):
-    return [call for call in world.calls if call[1].endswith(("/ok", "/mapped"))]

@@ -18,8 +18,8 @@ def test_the_books_balance_whatever_happens(first):
         except Violation as violation:
             pytest.fail(f"{violation}; see bin/simulate --replay {seed}")
     assert {"frames lost", "frames late", "worker frozen past its lease", "deploy", "pause", "stop"} <= happened.keys()
-    assert "cancel with undo" in happened
     assert happened["carried over"]
+    assert "cancel with undo" in happened
 
 
 def test_a_crash_on_either_side_of_every_commit_loses_nothing():
@@ -42,7 +42,7 @@ def test_a_seed_replays():
     ("bug", "finding"),
     [
         ("early-acknowledgement", "is lost|has two runs"),
-        ("effect-without-record", "exactly once|differ from"),
+        ("effect-without-record", "exactly once|differ from|never comes to rest"),
         ("stale-journal", "journaled call was repeated|exactly once|differ from"),
         ("extra-slot", "concurrent_runs"),
         ("call-before-disk", "both branches"),

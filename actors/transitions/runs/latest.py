@@ -1,5 +1,6 @@
 """`retry --latest`: puts a run on its flow's current version, with the journal that was planned for it."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 from ....engine.data.errors import Refusal
@@ -26,8 +27,8 @@ class Move(NamedTuple):
     view: dict[str, Json] | None = None
     refusal: str | None = None
     flow: str = ""
-    renewed: set[str] | None = None
-    """The steps that were undone, and so get new keys."""
+    renewed: Collection[str] = ()
+    """The undone steps, which get new keys."""
 
 
 def state_of(run: Run) -> tuple[Json, ...]:
@@ -55,7 +56,7 @@ def _carry_over(commit: Commit, run: Run, move: Move, children: list[tuple[Run, 
     journals.replace(commit.tx, run, move.journal)
     if move.packed_input:
         inputs.put(commit.tx, run.id, move.packed_input)
-    undoing.renew(run, move.renewed or set())
+    undoing.renew(run, move.renewed)
     run.version, run.names = move.version, move.names
     run.children_left = {to: left for at, left in run.children_left.items() if (to := (move.sends or {}).get(at))}
     for child, position in children:

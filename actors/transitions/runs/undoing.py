@@ -1,5 +1,6 @@
 """What Retry does with a run that was undone, or is part-way through it."""
 
+from collections.abc import Collection
 from contextlib import suppress
 
 from ....engine.data.errors import Refusal
@@ -10,7 +11,7 @@ from ....engine.flows.flow import Flow
 from ....engine.records.journal import DONE, Record, place_of, unpack_records, without_failure
 from ....engine.records.runs import Run
 from ....engine.records.undoing import ending_of, in_undo
-from ....engine.runtime.visit import key_name
+from ....engine.runtime.visit import key_name, name_of
 from ....storage.checksums import Damaged
 from ....storage.tables import journals
 from ...writer.commit import Commit
@@ -38,8 +39,19 @@ def to_start_again(flow: Flow, run: Run, records: list[Record], cut: int) -> tup
     finished = (one for one in forgotten if one.mark == DONE and one.position not in begun)
     described = (describe_visit(flow, [one], "") for one in finished if not in_undo(one.position))
     again: list[Json] = [{key: entry[key] for key in ("id", "kind", "place", "turns")} for entry in described]
-    names = {key_name(flow.by_place[place_of(at)], run.version, at, run.names) for at in to_renew(forgotten)}
-    return kept, again, names
+    return kept, again, _key_names(flow, run, to_renew(forgotten))
+
+
+def without_undone(flow: Flow, run: Run, records: list[Record]) -> tuple[list[Record], set[str]]:
+    """For `retry --latest`, which keeps each effect that stands. Gives their records, and the keys to renew."""
+    if is_part_way(run, records):
+        raise refuse_part_way("it can go on in another version")
+    gone = to_renew(start_again(flow, records, len(records))[1])
+    return [record for record in records if record.position not in gone], _key_names(flow, run, gone)
+
+
+def _key_names(flow: Flow, run: Run, positions: set[str]) -> set[str]:
+    return {key_name(name_of(flow.by_place[place_of(at)], run.version, at, run.names), at) for at in positions}
 
 
 def forget_all(commit: Commit, run: Run) -> None:
@@ -51,7 +63,7 @@ def forget_all(commit: Commit, run: Run) -> None:
             renew(run, to_start_again(flow, run, unpack_records(journals.get(commit.tx, run)), 0)[2])
 
 
-def renew(run: Run, names: set[str]) -> None:
+def renew(run: Run, names: Collection[str]) -> None:
     run.undone = False
     if names:
         run.restarts += 1

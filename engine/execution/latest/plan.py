@@ -21,14 +21,12 @@ from ...records.journal import (
     turns_of,
     without_failure,
 )
-from ...records.undoing import in_undo
 from ...runtime.world import Outcome, RunStart
 from ...settings.limits import Limits
 from ...steps.base import Step
 from ...steps.call import CallStep
 from ...steps.loop import For, Loop
 from ..rehearsal.differences import name
-from ..starting_again import start_again, to_renew
 from .names import Matching, is_effect, is_harmless
 from .walk import Visits, Walk
 
@@ -85,21 +83,14 @@ class _Planner:
         self, matching: Matching, limits: Limits, run: RunStart, version: int, trigger: dict[str, Json], now: float
     ) -> None:
         self._matching, self._old, self._new, self._version = matching, matching.old, matching.new, version
-        # As a plain Retry does, one of a run that was undone starts again at the first undone step.
-        kept, forgotten = (
-            start_again(self._old, run.records, len(run.records)) if self._old.undoes else (run.records, [])
-        )
-        self._all, self._kept = _by_position(run.records), _by_position(without_failure(kept))
-        self._whole = _by_position(without_failure(run.records))
-        self._undone = to_renew(forgotten)
-        self._again = [one.position for one in forgotten if not in_undo(one.position)]
+        self._all, self._kept = _by_position(run.records), _by_position(without_failure(run.records))
         self._names = matching.names(run.names, run.version, version)
         self._source = {to: position for position in self._kept if (to := matching.moved(position))}
         self._moved = {
             to: [record._replace(position=to) for record in self._kept[at]] for to, at in self._source.items()
         }
         # Requests are not journaled, so the run's own version has to show them.
-        self._before = before = Walk(self._old, limits, replace(run, records=[]), now, self._whole)
+        self._before = before = Walk(self._old, limits, replace(run, records=[]), now, self._kept)
         there = replace(run, records=[], version=version, trigger=trigger, names=self._names)
         self._after = Walk(
             self._new, limits, there, now, self._moved, lambda to: before.requests.get(self._source.get(to, ""))
@@ -107,11 +98,11 @@ class _Planner:
         self._walked: Visits = {}
 
     async def plan(self) -> Plan:
-        if any(map(in_undo, self._kept)):
+        if any(record.kind == "undo" for own in self._all.values() for record in own):
             raise left_alone("a `try` has undone some of its steps, so only a plain Retry can go on with it")
         await self._before.execute()
         outcome = await self._after.execute()
-        records, kept, open_calls = self._after.records, [], dict.fromkeys(self._before.gaps + self._again)
+        records, kept, open_calls = self._after.records, [], dict.fromkeys(self._before.gaps)
         self._walked = _by_position(records)
         for position, own in self._kept.items():
             step = self._old.by_place[place_of(position)]
@@ -125,7 +116,7 @@ class _Planner:
                 kept.append(self._described(to) | {"differs": differs})
             elif CAUGHT in marks:
                 open_calls[position] = None
-        same_key = {self._hand_over_key(position) for position in open_calls if position not in self._undone}
+        same_key = {self._hand_over_key(position) for position in open_calls}
         following = [self._described(to) | {"same_key": to in same_key} for to in self._after.gaps]
         error = None if self._after.gaps else outcome.error
         fails = error and {"step": error["step"], "code": error["code"]}
@@ -164,7 +155,7 @@ class _Planner:
         return to in self._after.requests and self._after.requests[to] == self._before.requests.get(position)
 
     def _same_items(self, position: str, to: str) -> bool:
-        old, new = _items(self._old, self._whole, position), _items(self._new, self._walked, to)
+        old, new = _items(self._old, self._kept, position), _items(self._new, self._walked, to)
         return old is not None and new is not None and [item for item, _ in old] == [item for item, _ in new]
 
     def _is_sure_to_come(self, to: str) -> bool:
@@ -193,7 +184,7 @@ class _Planner:
         if to and (self._same_request(position, to) or self._same_items(position, to)):
             return to
         if to:
-            old, new = _items(self._old, self._whole, position), _items(self._new, self._walked, to)
+            old, new = _items(self._old, self._kept, position), _items(self._new, self._walked, to)
             if not (old and new) or len(old) != len(new) or (old[-1][0] and old[-1][0][0] in new[-1][1]):
                 raise left_alone(f"{name(step)} was called in a turn that version {self._version} may not keep")
             self._names[to] = f"{self._version}:{to}"  # the turn has another item now, which must not get that key

@@ -49,7 +49,7 @@ class Walk(Execution):
         asked_before: Callable[[str], Json] | None = None,
     ) -> None:
         super().__init__(flow, limits, run, _World({}, now, flow.secrets, None))
-        self._undoing = None  # a gap is no failure
+        self._undoing = None  # a gap is no failure, and a real one is undone when the run comes to it
         self._visits, self._asked_before = visits, asked_before
         self.records: list[Record] = []
         self.requests: dict[str, Json] = {}

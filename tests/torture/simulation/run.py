@@ -166,8 +166,8 @@ class Simulation:
             *(self._kill_worker, self._freeze_worker, self._kill_host, self._fill_disk, self._set_clock),
             *(self._deploy, self._pause_or_resume, self._stop_or_lift, self._cancel_or_retry, self._replay),
             *(self._signal, self._send_again, self._discard, self._retry_all, self._interrupt_a_key),
-            self._undo,
             self._retry_latest,
+            self._undo,
         ]
 
     def _send(self, given=None, kind=None):
@@ -336,7 +336,10 @@ class Simulation:
             self._pass(0.03)
             moves = Planner(self.stage.host, self.clock.wall).moves([run.id])
             refusal = moves[0].refusal
-            require(not refusal or "undo" in refusal, f"a run was left alone, though its steps only moved: {refusal}")
+            require(
+                not refusal or "part-way through undoing" in refusal,
+                f"a run was left alone, though its steps only moved: {refusal}",
+            )
             self.happened["carried over"] += moves[0].names is not None
             self._ask(latest.retry_each, moves, False)
 
