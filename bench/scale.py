@@ -1,4 +1,4 @@
-"""How the host holds up with much of something: `bin/bench scale [store|finding|flows|waits|flood] [--tenth]`."""
+"""How the host holds up with much of something: `bin/bench scale [store|finding|rehearsal|flows|waits|flood] [--tenth]`."""
 
 import asyncio
 import statistics
@@ -95,6 +95,19 @@ async def finding(_sink, scale):
         return f"among {each:,} runs: {'; '.join(lines)}"
 
 
+async def rehearsal(sink, scale):
+    count, text = int(1000 * scale), flows_for(sink)["calls.yaml"]
+    with serving({"fuseway.yaml": RAISED_LIMITS, "calls.yaml": text}) as daemon:
+        await daemon.rate("calls", count)
+        lines = []
+        for name, draft in (("same", text), ("different", text.replace("n=2", "n=20"))):
+            began = time.monotonic()
+            report = daemon.api("POST", f"/api/flows/calls/rehearse?last={count}", draft.encode())
+            assert report[name] == count, report
+            lines.append(f"{count:,} {name} in {time.monotonic() - began:.1f} s")
+        return "; ".join(lines)
+
+
 async def flows(sink, scale):
     lines = []
     for number in (1, int(1000 * scale)):
@@ -170,7 +183,7 @@ def spread(times):
 
 
 async def main():
-    cases = {case.__name__: case for case in (store, finding, flows, waits, flood)}
+    cases = {case.__name__: case for case in (store, finding, rehearsal, flows, waits, flood)}
     for name in [name for name in sys.argv[1:] if name != "--tenth"] or cases:
         print(f"{name}: {await cases[name](await Sink().start(), 0.1 if '--tenth' in sys.argv else 1)}")
 

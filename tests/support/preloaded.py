@@ -23,12 +23,13 @@ class Forked:
         self.pid, self.returncode = int(self._link.recv(32)), None
 
     def poll(self, timeout=0):
-        if self.returncode is None:
-            (waiting := select.poll()).register(self._link, select.POLLIN)
-            if waiting.poll(None if timeout is None else timeout * 1000):
-                with self._link:
-                    self.returncode = int(self._link.recv(32))
+        (waiting := select.poll()).register(self._link, select.POLLIN)
+        if waiting.poll(None if timeout is None else timeout * 1000):
+            self.returncode = int(self._link.recv(32, socket.MSG_PEEK))  # several threads may be waiting
         return self.returncode
+
+    def __del__(self):
+        self._link.close()
 
     def wait(self, timeout=None):
         if self.poll(timeout) is None:
