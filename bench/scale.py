@@ -1,4 +1,4 @@
-"""How the host holds up with much of something: `bin/bench scale [store|finding|rehearsal|flows|waits|flood] [--tenth]`."""
+"""The host with much of something: `bin/bench scale [store|finding|rehearsal|flows|waits|flood] [--tenth]`."""
 
 import asyncio
 import statistics

@@ -128,6 +128,7 @@ class Deployer:
             was = now if code_was is None else code_was
             changed_code = sorted(file for file in was.keys() | now.keys() if was.get(file) != now.get(file))
         more = {
+            "ends_rollback": [one.flow.name for one in change.candidates if _is_held_back(one, catalog)],
             "edited": edited,
             "code_changed": changed_code,
             "settings_changed": bool(change.settings and change.settings[1] != settings_were),

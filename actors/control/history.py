@@ -38,7 +38,8 @@ def text_before(tx: Tx, deployed: Deployed) -> tuple[Place, Version]:
         then = load_stored(text.source, name)
         if (then.fingerprint, deployed.settings.limits_of(then.limits)) != (now.fingerprint, deployed.limits):
             return place, text
-    raise Refusal(409, "no_earlier_version", f"{name} has no earlier version to go back to; name one with --to")
+    advice = "; name one with --to" * (deployed.record.version > 1)
+    raise Refusal(409, "no_earlier_version", f"{name} has no earlier version to go back to{advice}")
 
 
 def _lineage(tx: Tx, record: flows.FlowRecord) -> Iterator[tuple[Place, Version]]:

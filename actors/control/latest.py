@@ -51,7 +51,8 @@ class Planner:
         if deployed is None or deployed.flow.unloadable:
             raise left_alone(f"the flow '{run.flow}' is gone or cannot be loaded; deploy it again first")
         new, version = deployed.flow, deployed.record.version
-        if run.status not in RETRYABLE or run.version is None or run.damaged or run.version == version:
+        is_plain = run.version == version and not run.undone  # after an undo, a plain Retry would repeat more
+        if run.status not in RETRYABLE or run.version is None or run.damaged or is_plain:
             return Move(run.id, state_of(run), version)  # a plain Retry does it, or says why not
         old = catalog.version(tx, run.flow, run.version)
         if old is None or old.unloadable:
@@ -67,14 +68,14 @@ class Planner:
         if (pair := (run.flow, run.version, version)) not in self._matchings:
             self._matchings[pair] = Matching(old, new)
         matching, records = self._matchings[pair], unpack_records(journals.get(tx, run))
-        renewed, restarted = set[str](), replace(run)
+        undone, renewed, restarted = list[str](), set[str](), replace(run)
         if old.undoes:
-            records, renewed = undoing.without_undone(old, run, records)
+            records, undone, renewed = undoing.without_undone(old, run, records)
             undoing.renew(restarted, renewed)
         how = len(run.chain), run.generation, run.seed or self._host.store.seed
         start = RunStart(run.id, run.version, given, trigger, *how, records, names=run.names or {})
         start.renewed = restarted.renewed
-        planned = runner.run(plan(matching, deployed.limits, start, version, there, self._now))
+        planned = runner.run(plan(matching, deployed.limits, start, version, there, self._now, undone))
         sends = {record.position: matching.moved(record.position) for record in records if record.kind == "run_flow"}
         packed = pack_records(planned.records), pack((given, there)) if there != trigger else b""
         return Move(run.id, state_of(run), version, planned.names, *packed, sends, planned.view, renewed=renewed)

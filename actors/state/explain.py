@@ -158,6 +158,8 @@ class Explainer:
             mending = remedies.of_failures(errors, flow, waits_out_outages=deployed.waits_out_outages)
             outdated = any(map(self._catalog.has_newer, self._latest(flow, ["failed"])))
             advised += remedies.first(remedies.on_latest(flow), mending) if outdated else mending
+            if not outdated and any(map(self._catalog.has_newer, islice(self._latest(flow, ["completed"]), 1))):
+                advised.append(remedies.of_bad_deploy(flow))  # no run has completed since
         if stopped := self._ended_by_stop[flow] * (not self._flags.stop):
             parts.append(f"{_counted(stopped, 'run')} that the emergency stop ended")
             advised.append(("Continue the runs that the stop ended", remedies.LIFT_STOP[1]))

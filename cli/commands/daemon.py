@@ -16,6 +16,8 @@ from .guards import describe_stop
 from .hosts import describe_cluster
 from .why import print_explanation
 
+_MOST_EXPLAINED = 3
+
 
 def serve(
     folder: Annotated[Path, typer.Argument(metavar="DIR", exists=True, file_okay=False, help="The folder of flows.")],
@@ -43,9 +45,13 @@ def status(api: Api, as_json: AsJson = False) -> None:
     if as_json:
         print_json(body)
         return
-    for undelivered in body.get("undelivered", ()):
-        print_explanation(undelivered)
+    undelivered = body.get("undelivered", ())
+    for one in undelivered[:_MOST_EXPLAINED]:
+        print_explanation(one)
         say()
+    if rest := [one["summary"] for one in undelivered[_MOST_EXPLAINED:]]:
+        for line in (*rest, "'fuseway why FLOW' says what to do about these.", ""):
+            say(line)
     workers = Counter(worker["kind"] for worker in body["workers"])
     stop = f"EMERGENCY STOP {describe_stop(body['stop'])}; lift it with: fuseway resume --all"
     print_fields(

@@ -1,5 +1,6 @@
 """Commands about a daemon's flows."""
 
+import shlex
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
@@ -132,7 +133,7 @@ def _upload(api: Api, name: str, file: Path, query: dict[str, Any], report: Repo
         problems = refusal.facts.get("problems") or [_error(file, refusal.message)]
     else:
         problems = flow["problems"]
-        for kind in flow.keys() & ("edited", "code_changed"):
+        for kind in flow.keys() & ("edited", "code_changed", "ends_rollback"):
             report[kind] = sorted({*report.get(kind, ()), *flow[kind]})
         if "diffs" in flow:
             report["diffs"] = report.get("diffs", {}) | flow["diffs"]
@@ -172,6 +173,9 @@ def _print_report(report: Report) -> None:
         _print_diff(report, name)
     for name in report["removed"]:
         say(("would remove " if dry else "removed ", "yellow"), name)
+    for name in report.get("ends_rollback", ()):
+        again = f"this is the text that was rolled back; to undo that: fuseway rollback {shlex.quote(name)}"
+        say(("would end the rollback of " if dry else "ended the rollback of ", "bold yellow"), f"{name}: {again}")
     if files := report.get("code_changed"):
         say(("code changed: ", "green"), ", ".join(files))
     if report.get("settings_changed"):

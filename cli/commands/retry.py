@@ -1,5 +1,6 @@
 """The command that retries one run, or all that match a filter."""
 
+import shlex
 from typing import Annotated, Literal
 
 import typer
@@ -9,7 +10,7 @@ from ..client.options import AsJson, Yes, can_ask, connected, flow_option
 from ..client.progress import showing_progress
 from ..client.run_filter import Code, Count, Labels, Since, Until, Version, note_hidden
 from ..terminal.latest_view import print_plan, print_tally
-from ..terminal.output import count, print_json, say
+from ..terminal.output import count, note, print_json, say
 from ..terminal.run_view import Step, step_name
 
 
@@ -25,7 +26,7 @@ def retry(
         bool, typer.Option("--latest", help="Go on with the flow's current version. No finished effect is repeated.")
     ] = False,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="With --latest: show what would be kept and what would happen.")
+        bool, typer.Option("--dry-run", help="For one RUN or with --latest: show what would happen.")
     ] = False,
     flow: Annotated[str | None, flow_option("Retry this flow's runs.")] = None,
     every: Annotated[bool, typer.Option("--all", help="Retry the runs of every flow.")] = False,
@@ -49,8 +50,8 @@ def retry(
         context.fail("--from, --flow and --code cannot be empty.")
     if latest and from_step:
         context.fail("Give either --from or --latest.")
-    if dry_run and not latest:
-        context.fail("--dry-run goes with --latest.")
+    if dry_run and not latest and run_id is None:
+        context.fail("--dry-run goes with one RUN or with --latest; --count says how many runs match.")
     wanted = {"code": code, "label": label or None, "q": text, "since": since, "until": until, "version": version}
     if (run_id is not None) + (flow is not None) + every != 1 and (run_id is not None or every or not label):
         context.fail("Give one of RUN, --flow and --all, or a --label.")
@@ -59,6 +60,9 @@ def retry(
             context.fail("--status, --code, --count and the other filters go with --flow or --all.")
         if latest:
             _retry_latest(api, run_id, dry_run, as_json)
+        elif dry_run:
+            answer = api.post(f"/runs/{segment(run_id)}/retry", dry_run=True, **{"from": from_step})
+            print_json(answer) if as_json else _print_again(answer["again"], from_step, err=False)
         else:
             _retry_one(api, run_id, from_step, ask=not yes and can_ask(), as_json=as_json)
         return
@@ -78,6 +82,14 @@ def retry(
         say(f"Retrying {count(answer['retried'], 'run')}.")
         if skipped := answer.get("skipped"):
             say(f"Skipped {skipped}: discarded, damaged or not kept to be run. 'fuseway retry RUN' says which.")
+    if not (as_json or only_count):
+        _note_pauses(api, flow)
+
+
+def _note_pauses(api: Api, flow: str | None) -> None:
+    for name in api.get("/status")["paused"]:
+        if flow in (None, name):
+            note(f"{name} is paused, so its new messages still wait; go on with: fuseway resume {shlex.quote(name)}")
 
 
 def _retry_latest(api: Api, run_id: str, dry_run: bool, as_json: bool) -> None:
@@ -92,19 +104,20 @@ def _retry_latest(api: Api, run_id: str, dry_run: bool, as_json: bool) -> None:
 def _retry_one(api: Api, run_id: str, from_step: str | None, ask: bool, as_json: bool) -> None:
     path, fields = f"/runs/{segment(run_id)}/retry", {"from": from_step}
     if from_step and ask:
-        _print_again(api.post(path, dry_run=True, **fields)["again"], err=True)
+        _print_again(api.post(path, dry_run=True, **fields)["again"], from_step, err=True)
         typer.confirm("Retry?", abort=True, err=True)
     answer = api.post(path, **fields)
     if as_json:
         print_json(answer)
         return
-    if from_step and not ask:
-        _print_again(answer["again"], err=False)
+    if not ask if from_step else answer["again"]:
+        _print_again(answer["again"], from_step, err=False)
     say(f"Retrying {run_id}.")
 
 
-def _print_again(steps: list[Step], err: bool) -> None:
-    heading = "These steps will execute again, their calls with new idempotency keys:"
+def _print_again(steps: list[Step], from_step: str | None, err: bool) -> None:
+    renewed = "their calls" if from_step else "the undone ones"
+    heading = f"These steps will execute again, {renewed} with new idempotency keys:"
     say(heading if steps else "No finished step will execute again.", err=err)
     for step in steps:
         say(f"  {step_name(step)}", (f"  at {step['place']}", "dim"), err=err)

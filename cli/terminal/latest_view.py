@@ -7,12 +7,14 @@ from .run_view import Step, step_name
 
 
 def print_plan(plan: dict[str, Any]) -> None:
-    if plan["from_version"] in (None, plan["version"]):
-        say(f"  version {plan['version']} is the one that a plain retry takes")
-        return
-    say(f"  from version {plan['from_version']} to {plan['version']}")
+    if plan["from_version"] not in (None, plan["version"]):
+        say(f"  from version {plan['from_version']} to {plan['version']}")
+    elif "next" not in plan:
+        say(f"  already on the latest version, {plan['version']}, so this is a plain retry")
     for step in plan.get("kept", ()):
         say(f"  keep  {_named(step)}", (", though it would now be asked differently" * step["differs"], "yellow"))
+    for step in plan.get("again", ()):
+        say(f"  redo  {_named(step)}", (", which was undone, with a new key", "yellow"))
     for step in plan.get("next", ()):
         say(f"  next  {_named(step)}", ", with the key that it had" * step["same_key"])
     if fails := plan.get("fails"):
@@ -32,6 +34,7 @@ def print_tally(answer: dict[str, Any], dry_run: bool) -> None:
             say(f"  {group['count']} of {group['flow']}, such as {group['run']}: {group['reason']}")
         if rest := skipped - sum(group["count"] for group in answer["reasons"]):
             say(f"  {rest} for other reasons")
+        say("Deploy a version that still has those steps and try again, or retry them without --latest.")
 
 
 def _named(step: Step) -> str:

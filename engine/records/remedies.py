@@ -117,7 +117,14 @@ def retry_failed(flow: str, when: str = "When the cause is mended") -> Remedy:
 def on_latest(flow: str, run: str | None = None, when: str = "The flow has changed since") -> Remedy:
     """For one run, or with no `run` for the flow's failed ones."""
     command = f"fuseway retry {run}" if run else _RETRY_FLOW.format(flow=quote(flow))
-    return f"{when}; go on with the latest version, which repeats no finished effect", f"{command} --latest"
+    return (
+        f"{when}; go on with the latest version, which repeats no finished effect unless it was undone",
+        f"{command} --latest",
+    )
+
+
+def of_bad_deploy(flow: str) -> Remedy:
+    return "If the last deploy is the cause, go back to the version before it", f"fuseway rollback {quote(flow)}"
 
 
 def of_dropped(flow: str, overflow: str | None) -> list[Remedy]:

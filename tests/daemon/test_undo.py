@@ -114,3 +114,22 @@ def test_retry_on_the_latest_version_repeats_only_what_was_undone(daemon, partne
     second = paths(partner)
     assert list(second) == ["reserve", "charge", "post"]
     assert set(second.values()) & set(first.values()) == {first["ship"]}
+
+
+def test_each_kind_of_retry_says_what_it_would_repeat_and_latest_needs_no_new_version(daemon, partner):
+    partner.replies["/ship"] = 400
+    daemon.start(order=ORDER)
+    daemon.wait(run := daemon.trigger("order"))
+    first = paths(partner)
+    assert "note" in daemon.cli("retry", run, "--dry-run").stdout
+    plan = daemon.post(f"/api/runs/{run}/retry", {"latest": True, "dry_run": True})
+    assert [[step["id"] for step in plan[part]] for part in ("kept", "again")] == [
+        ["check", "note"],
+        ["reserve", "charge"],
+    ]
+    assert not plan["next"][0]["same_key"] and not partner.calls
+    del partner.replies["/ship"]
+    assert "redo  charge" in daemon.cli("retry", run, "--latest").stdout
+    daemon.wait(run, "completed")
+    second = paths(partner)
+    assert list(second) == ["reserve", "charge", "ship"] and second["charge"] != first["charge"]

@@ -140,3 +140,16 @@ def test_python_is_compiled_as_an_import_would(tmp_path, files, broken):
         (tmp_path / name).write_bytes(text)
     why = Compiler(tmp_path).why_broken("a.b")
     assert why.startswith(broken) if broken else why is None
+
+
+def test_why_offers_a_rollback_and_the_deploy_that_ends_one_says_so(daemon):
+    daemon.start(shop="steps: [return: 1]").wait(daemon.trigger("shop"), "completed")
+    daemon.write("shop", "steps: [fail: broken]")
+    daemon.post("/api/deploy")
+    daemon.wait(daemon.trigger("shop"), "failed")
+    assert "fuseway rollback shop" in daemon.cli("why", "shop").stdout
+    daemon.post("/api/flows/shop/rollback")
+    daemon.post("/api/flows/shop/pause")
+    assert "fuseway resume shop" in daemon.cli("retry", "--flow", "shop", "--latest").stderr
+    assert "would end the rollback of shop" in daemon.cli("deploy", "--dry-run").stdout
+    assert daemon.post("/api/deploy")["ends_rollback"] == ["shop"]

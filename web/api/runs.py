@@ -50,7 +50,7 @@ def _as_seen(sight: Sight, flow: str, result: dict[str, Json]) -> dict[str, Json
     """What `latest` says names a flow's steps."""
     if sight.of_definition(flow):
         return result
-    shown = {key: value for key, value in result.items() if key not in ("kept", "next", "fails")}
+    shown = {key: value for key, value in result.items() if key not in ("kept", "again", "next", "fails")}
     return shown | ({"reason": _NOT_TOLD} if "reason" in shown else {})
 
 

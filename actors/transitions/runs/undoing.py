@@ -42,12 +42,18 @@ def to_start_again(flow: Flow, run: Run, records: list[Record], cut: int) -> tup
     return kept, again, _key_names(flow, run, to_renew(forgotten))
 
 
-def without_undone(flow: Flow, run: Run, records: list[Record]) -> tuple[list[Record], set[str]]:
-    """For `retry --latest`, which keeps each effect that stands. Gives their records, and the keys to renew."""
+def without_undone(flow: Flow, run: Run, records: list[Record]) -> tuple[list[Record], list[str], set[str]]:
+    """For `retry --latest`, which keeps each effect that stands.
+
+    Gives their records, the positions of the undone steps, and the keys to renew.
+    """
     if is_part_way(run, records):
         raise refuse_part_way("it can go on in another version")
     gone = to_renew(start_again(flow, records, len(records))[1])
-    return [record for record in records if record.position not in gone], _key_names(flow, run, gone)
+    undone = [
+        one.position for one in records if one.position in gone and one.mark == DONE and not in_undo(one.position)
+    ]
+    return [record for record in records if record.position not in gone], undone, _key_names(flow, run, gone)
 
 
 def _key_names(flow: Flow, run: Run, positions: set[str]) -> set[str]:

@@ -1,6 +1,6 @@
 """Decides whether a run can go on in another version, and gives the journal with which it does."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -35,7 +35,7 @@ class Plan(NamedTuple):
     records: list[Record]
     names: dict[str, str]
     view: dict[str, Json]
-    """What is `kept`, what happens `next`, and where it `fails` if that is known already."""
+    """What is `kept`, what was undone and comes `again`, what happens `next`, and where it `fails`."""
 
 
 def left_alone(reason: str) -> Refusal:
@@ -43,10 +43,19 @@ def left_alone(reason: str) -> Refusal:
 
 
 async def plan(
-    matching: Matching, limits: Limits, run: RunStart, version: int, trigger: dict[str, Json], now: float
+    matching: Matching,
+    limits: Limits,
+    run: RunStart,
+    version: int,
+    trigger: dict[str, Json],
+    now: float,
+    undone: Sequence[str] = (),
 ) -> Plan:
-    """`run` is as its own version left it, and `trigger` as the new one will see it. Raises a Refusal."""
-    return await _Planner(matching, limits, run, version, trigger, now).plan()
+    """`run` is as its own version left it, and `trigger` as the new one will see it. Raises a Refusal.
+
+    `undone` are the positions of the steps that were undone, whose records are gone.
+    """
+    return await _Planner(matching, limits, run, version, trigger, now).plan(undone)
 
 
 def _by_position(records: list[Record]) -> dict[str, list[Record]]:
@@ -97,7 +106,7 @@ class _Planner:
         )
         self._walked: Visits = {}
 
-    async def plan(self) -> Plan:
+    async def plan(self, undone: Sequence[str]) -> Plan:
         if any(record.kind == "undo" for own in self._all.values() for record in own):
             raise left_alone("a `try` has undone some of its steps, so only a plain Retry can go on with it")
         await self._before.execute()
@@ -117,10 +126,15 @@ class _Planner:
             elif CAUGHT in marks:
                 open_calls[position] = None
         same_key = {self._hand_over_key(position) for position in open_calls}
-        following = [self._described(to) | {"same_key": to in same_key} for to in self._after.gaps]
+        again = list(filter(None, map(self._matching.moved, undone)))
+        following = [self._described(to) | {"same_key": to in same_key and to not in again} for to in self._after.gaps]
         error = None if self._after.gaps else outcome.error
         fails = error and {"step": error["step"], "code": error["code"]}
-        return Plan(records, self._names, {"kept": kept, "next": following, "fails": fails})
+        return Plan(
+            records,
+            self._names,
+            {"kept": kept, "again": list(map(self._described, again)), "next": following, "fails": fails},
+        )
 
     def _described(self, position: str) -> dict[str, Json]:
         step = self._new.by_place[place_of(position)]
