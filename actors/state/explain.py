@@ -122,6 +122,9 @@ class Explainer:
         for trigger in self._catalog.known[name].flow.on.fetching if self._sees_data(name) else ():
             if why := cursors.failure(tx, name, trigger.kind):
                 facts.insert(0, f"Its {trigger.kind} trigger fails with: {why}")
+        for event in islice(logs.events(name).newest(tx), _SAMPLE) if self._sees_data(name) else ():
+            if event["kind"] == "label_skipped":
+                facts.append(f"In {_counted(event['count'], 'run')}, such as {event['run']}, {event['message']}.")
         if (undone := self.undelivered(name)).summary:
             summary, facts = f"has {undone.summary}, and {summary}", undone.facts + facts
             advised[bool(pause) : bool(pause)] = undone.remedies
@@ -201,7 +204,7 @@ class Explainer:
             culprit = child
         error = self._shown(culprit.flow, culprit.error or {})
         facts += [f"{field['field']}: {field['why']}" for field in error.get("fields", [])[:5]]
-        facts += [f"The call was tried {error['attempts']} times."] if "attempts" in error else []
+        facts += [f"The call was tried {_counted(error['attempts'], 'time')}."] if "attempts" in error else []
         facts += [f"It came by {' → '.join([*run.chain, run.flow])}."] if run.chain else []
         failed = [other for other in self._latest(culprit.flow, ["failed"]) if other.error]
         if (alike := sum(_kind_of(other.error or {}) == _kind_of(error) for other in failed)) > 1:

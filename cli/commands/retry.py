@@ -53,8 +53,9 @@ def retry(
     if dry_run and not latest and run_id is None:
         context.fail("--dry-run goes with one RUN or with --latest; --count says how many runs match.")
     wanted = {"code": code, "label": label or None, "q": text, "since": since, "until": until, "version": version}
-    if (run_id is not None) + (flow is not None) + every != 1 and (run_id is not None or every or not label):
-        context.fail("Give one of RUN, --flow and --all, or a --label.")
+    chosen = (run_id is not None) + (flow is not None) + every
+    if chosen > 1 or not (chosen or label or text or since or until):
+        context.fail("Give one of RUN, --flow and --all, or one of --label, --search, --since and --until.")
     if run_id is not None:
         if status or only_count or any(one is not None for one in wanted.values()):
             context.fail("--status, --code, --count and the other filters go with --flow or --all.")

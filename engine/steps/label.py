@@ -29,9 +29,13 @@ def label_name(written: str) -> str:
 def label_value(value: Json) -> str:
     if isinstance(value, dict | list):
         raise ValueError(f"a label's value is text or a number, or a list of those, not {kind_of(value)}")
+    if isinstance(value, float) and value.is_integer():  # as spreadsheets and some languages send 4711
+        value = int(value)
     text = "" if value is None else unicodedata.normalize("NFC", as_text(value).strip())
     if _CONTROL.search(text) or len(text.encode()) > _MOST_BYTES:
-        raise ValueError(f"a label's value is one line of at most {_MOST_BYTES} bytes")
+        raise ValueError(
+            f"a label's value is one line of at most {_MOST_BYTES} bytes, with no tab or control character"
+        )
     return text
 
 

@@ -33,13 +33,14 @@ def test_runs_are_found_by_label_text_and_filter_and_only_by_those_who_may_see_d
     first = daemon.hook("orders", {"order": 4711, "skus": ["<b>", "a:b=c"]})
     long = daemon.wait(daemon.hook("orders", {"order": "x" * 600}), "completed")
     bad = [daemon.wait(daemon.hook("orders", {"order": order, "bad": True}), "failed") for order in (1, 2)]
-    sealed = daemon.hook("sealed", {"order": 4711})
+    sealed = daemon.hook("sealed", {"order": 4711.0})
     plain = daemon.hook("plain", {"n": 9, "note": ["For MÜLLER, 4711"]}, headers={"Idempotency-Key": "delivery-1"})
     daemon.settle()
 
     assert daemon.run(first)["labels"] == {"order": "4711", "stage": "seen", "item": ["<b>", "a:b=c"]}
     assert long["labels"] == {"stage": "seen"}
-    assert any("'order' cannot" in event["message"] for event in daemon.items("/api/flows/orders/events"))
+    why = str(daemon.get("/api/flows/orders/why"))
+    assert "'order' cannot" in why and "'broken' cannot" in why
     assert ids(daemon, label="order:4711") == [sealed, first]
     assert ids(daemon, label=["stage:seen", "order:4711"]) == [first]
     assert ids(daemon, label="order:471") == ids(daemon, label="stage:new") == ids(daemon, q="note") == []
@@ -52,7 +53,7 @@ def test_runs_are_found_by_label_text_and_filter_and_only_by_those_who_may_see_d
         daemon.api("GET", f"/api/runs?{query}", 400)
     daemon.api("GET", "/api/dead-letters?order=1", 400)
     daemon.post("/api/runs/retry?flow=plain", {}, 400)
-    for body in ({"order": 1}, {"label": []}, {"q": ""}):
+    for body in ({"order": 1}, {"label": []}, {"q": ""}, {"q": None}):
         daemon.post("/api/runs/retry", body, 400)
 
     page = daemon.client.get(f"/runs/{first}").text

@@ -40,7 +40,7 @@ def _read_moment(written: Json) -> float:
     except ValueError as error:
         if isinstance(written, str) and written[-1:].isalpha() and "-" not in written and written[0].isdigit():
             return time.time() - parse_duration(written)
-        raise ValueError(f"{error}, or as a time ago such as 2h") from None
+        raise ValueError(f"{error}, or as a time ago such as 2h; in a URL, write + as %2B") from None
 
 
 def _read_text(written: Json) -> str:
@@ -61,6 +61,13 @@ class RunFilter(Model):
     until: Annotated[float, reads_with(_read_moment, str)] | None = Field(None, description="A time, or such as 2h.")
     q: Annotated[str, reads_with(_read_text, str)] | None = Field(None, description="Text to search for.")
     count: bool = Field(False, description="Gives the number of runs that match, and changes none.")
+
+    @classmethod
+    def expand(cls, written: Json) -> Json:
+        for name in ("version", "label", "since", "until", "q") if isinstance(written, dict) else ():
+            if written.get(name, "") is None:  # a script's missing value must not widen a bulk change
+                raise ValueError(f"{name}: it cannot be null; leave it out to match every run")
+        return super().expand(written)
 
     def wanted(self, host: Host, sight: Sight, statuses: list[str]) -> Wanted:
         flows = frozenset(flows_named(host, self.flow))

@@ -30,6 +30,6 @@ def _set(commit: Commit, run: Run, values: dict[str, list[str]], problems: dict[
         labels.remove(commit.tx, run, name)
     labels.add(commit.tx, run, values)
     commit.save(run)
-    if problems:
-        message = "; ".join(f"the label '{name}' cannot be worked out: {why}" for name, why in problems.items())
-        events.event(commit, run.flow, "label_skipped", message[:1000], quiet_s=_QUIET_S, run=run.id, **facts)
+    for name, why in problems.items():
+        message = f"the label '{name}' cannot be worked out: {why}"[:1000]
+        events.event(commit, run.flow, "label_skipped", message, quiet_s=_QUIET_S, run=run.id, label=name, **facts)

@@ -27,9 +27,11 @@ def hit(commit: Commit, flow: str, guard: str, step: str = "", times: int = 1) -
 
 
 def event(commit: Commit, flow: str, kind: str, message: str, *, quiet_s: float = 0, **facts: Json) -> None:
-    """For `quiet_s`, a repeat only adds to the first one's count."""
+    """For `quiet_s`, a repeat about the same step and label only adds to the first one's count."""
     entry = {"at": commit.now, "kind": kind, "message": message, **facts}
-    logs.events(flow).append_or_count(commit.tx, f"{kind} {facts.get('step', '')}", entry, quiet_s)
+    logs.events(flow).append_or_count(
+        commit.tx, f"{kind} {facts.get('step', '')}{facts.get('label', '')}", entry, quiet_s
+    )
 
 
 def alert(
