@@ -18,7 +18,7 @@ _AT_HOME = (
     "/api/flows/{name}/move",
     "/api/flows/{name}/rehearse",
 )
-_PASSED_ON = (b"accept", b"content-type", b"content-encoding", b"idempotency-key")
+_PASSED_ON = (b"accept", b"content-type", b"content-encoding", b"idempotency-key", b"if-match", b"if-none-match")
 _TIMEOUT_S = 45
 
 

@@ -3,16 +3,16 @@ const csrf = document.querySelector("meta[name=csrf]").content;
 const toast = document.getElementById("toast");
 let hiding;
 
-export function send(method, path, body) {
-  return fetch(path, { method, body, headers: { "X-CSRF-Token": csrf, "Content-Type": "application/json" } });
+export function send(method, path, body, headers = {}) {
+  return fetch(path, { method, body, headers: { "X-CSRF-Token": csrf, "Content-Type": "application/json", ...headers } });
 }
 
-export async function call(method, path, body) {
-  const reply = await send(method, path, body).catch(() => {
+export async function call(method, path, body, headers) {
+  const reply = await send(method, path, body, headers).catch(() => {
     throw new Error("The daemon did not answer, so this may or may not have happened.");
   });
   const content = await reply.json();
-  if (!reply.ok) throw new Error(content.error.message);
+  if (!reply.ok) throw Object.assign(new Error(content.error.message), { status: reply.status, code: content.error.code });
   return content;
 }
 
