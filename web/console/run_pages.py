@@ -39,7 +39,8 @@ def runs_page(
         since = until - parse_duration(within) if within else None
     except ValueError as error:
         raise Refusal(400, "bad_request", str(error)) from None
-    asked = read_filter({"flow": flow, "q": q.strip() or None, "label": label or None}, RunFilter)
+    given = {"flow": flow, "q": q.strip(), "label": label}
+    asked = read_filter({name: value for name, value in given.items() if value}, RunFilter)
     asked.since, asked.until = since, until if before else None
     search = asked.wanted(host, sight, one_of(status, STATUSES, "status"))
     with host.store.reading() as tx:
