@@ -37,6 +37,7 @@ from .auth.sessions import Sessions
 from .base.replies import Reply, internal_error, refused
 from .console import (
     approval_pages,
+    builder_pages,
     connection_pages,
     device_pages,
     flow_pages,
@@ -98,6 +99,7 @@ def build_app(host: Host, tokens: Tokens, sessions: Sessions) -> ASGIApp:
     for module in (
         signing_in,
         flow_pages,
+        builder_pages,
         run_pages,
         approval_pages,
         incident_pages,

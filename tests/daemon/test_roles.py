@@ -87,6 +87,7 @@ WHO_MAY = {
     "/": {"GET": LOOK},
     "/flows": {"GET": LOOK},
     "/flows/{name}": {"GET": LOOK},
+    "/flows/{name}/build": {"POST": MANAGE},
     "/flows/{name}/preview": {"POST": MANAGE},
     "/runs": {"GET": LOOK},
     "/runs/{run}": {"GET": LOOK},
@@ -335,6 +336,7 @@ def test_every_change_is_in_the_audit_log_under_its_member(daemon, partner):
     change("POST", "/api/stop", "stop", json={"confirm": "STOP"})
     change("DELETE", "/api/stop", "lift")
     changing_nothing = {("POST", "/api/flows/{name}/rehearse")}
+    changing_nothing |= {("POST", "/flows/{name}/build")}
     changing_nothing |= {("POST", "/login"), ("POST", "/logout"), ("POST", "/flows/{name}/preview")}
     changing_nothing |= {("POST", f"/api/connections/{{name}}/{action}") for action in ("try", "connect")}
     in_a_cluster = {("POST", "/api/flows/{name}/move"), ("DELETE", "/api/hosts/{name}")}  # see tests/cluster

@@ -50,6 +50,7 @@ _ROUTES: dict[May | Open, str] = {
     May.MANAGE: """
         POST /api/deploy, PUT /api/flows/{name}, DELETE /api/flows/{name}, DELETE /api/flows/{name}/memory,
         POST /api/flows/{name}/rollback,
+        POST /flows/{name}/build,
         PUT /api/alert-rule, PUT /api/maps/{name}/{key:path}, DELETE /api/maps/{name}/{key:path},
         POST /api/flows/{name}/rehearse,
         POST /flows/{name}/preview, POST /api/flows/{name}/move, DELETE /api/hosts/{name},

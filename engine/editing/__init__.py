@@ -1,0 +1,1 @@
+"""Edits a flow as text, so that all but the edited lines stay as they were written."""
