@@ -1,4 +1,4 @@
-"""The palette, and the form of a step or a trigger. Both come from the flow's schema, so plugins have them too."""
+"""The kinds of step and trigger, and the form of each. They come from the flow's schema, so plugins have them too."""
 
 import re
 from dataclasses import dataclass
@@ -16,6 +16,8 @@ from .source import CannotEdit, at
 from .spelling import block, inline, is_nested
 
 _ANY = frozenset({"string", "number", "boolean", "array", "object"})
+_UNQUOTED = re.compile(r"^( *[\w.-]+: +)(?=\{\{|[^\s\"'\[{].*\{\{)(.*)", re.M)
+_DEEPEST = 3
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,30})(\.\d{0,9}[1-9])?")
 
 
@@ -29,6 +31,10 @@ class Field:
     expression: str
     """template, condition or nothing."""
     value: Json
+
+    @property
+    def is_map(self) -> bool:
+        return "object" in self.types and self.types != _ANY
 
     @property
     def name(self) -> str:
@@ -56,7 +62,9 @@ class Field:
     def read(self, typed: str) -> Json:
         """Text stays text, unless the key takes the number, list or map that it spells."""
         try:
-            return read_document(typed).value if self._is_yaml(typed) else typed
+            if not self._is_yaml(typed):
+                return typed
+            return read_document(_UNQUOTED.sub(lambda found: found[1] + inline(found[2]), typed)).value
         except InvalidDocument as invalid:
             raise CannotEdit(f"{self.key[-1] if self.key else 'the value'}: {invalid.problems[0].message}") from None
 
@@ -87,12 +95,12 @@ def _trigger_schemas() -> Json:
     return _map_in(_definitions()["Triggers"])["properties"]
 
 
-def palette() -> dict[str, dict[str, str]]:
+def kinds() -> dict[str, dict[str, str]]:
     """What each kind of step and trigger does, in a sentence."""
     steps = {kind: schema["properties"][kind] for kind, schema in _step_schemas().items()}
     return {
-        group: {kind: re.split(r"(?<=\.)\s", one.get("description") or "")[0] for kind, one in sorted(kinds.items())}
-        for group, kinds in (("step", steps), ("trigger", _trigger_schemas()))
+        group: {kind: re.split(r"(?<=\.)\s", one.get("description") or "")[0] for kind, one in sorted(schemas.items())}
+        for group, schemas in (("step", steps), ("trigger", _trigger_schemas()))
     }
 
 
@@ -113,14 +121,16 @@ def _field(key: Path, schema: Json, model: type[Model] | None, name: str, requir
 
 def _fields(key: Path, schema: Json, model: type[Model] | None, name: str, required: bool, value: Json) -> list[Field]:
     """One field, or one for each key of a map of options."""
-    if not (options := outline.options_model(model, name)):
+    if not (options := outline.options_model(model, name)) or isinstance(value, list) or len(key) > _DEEPEST:
         return [_field(key, schema, model, name, required, value)]
     keys, value = _map_in(schema), outline.expanded(options, value)
-    fields = [
-        _field((*key, inner), one, options, inner, inner in keys.get("required", ()), at(value, (inner,)))
-        for inner, one in keys["properties"].items()
+    needed = keys.get("required", ()) if required else ()
+    names = sorted(keys["properties"], key=lambda one: (one not in needed, one in ("timeout", "retry", "connection")))
+    return [
+        field
+        for one in names
+        for field in _fields((*key, one), keys["properties"][one], options, one, one in needed, at(value, (one,)))
     ]
-    return sorted(fields, key=lambda one: (not one.required, one.key[-1] in ("timeout", "retry", "connection")))
 
 
 def form_of(flow: Json, path: Path) -> tuple[str, list[Field]]:
@@ -133,6 +143,7 @@ def form_of(flow: Json, path: Path) -> tuple[str, list[Field]]:
     if not (schema := _step_schemas().get(kind := outline.kind_of_step(step))):
         raise CannotEdit("this is of no known kind, so it has no form; edit the text")
     hidden = {"id", "description", "break", "continue", "parallel", *(keys[0] for keys in outline.bodies(step))}
+    hidden |= set(_map_in(schema["properties"][kind])["properties"]) - set(step) - {kind}  # offered in two places
     own = sorted((key for key in schema["properties"] if key not in hidden), key=lambda key: key != kind)
     model, keys = outline.step_model(kind), schema["properties"]
     return kind, [

@@ -23,7 +23,7 @@ class Operation(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    op: Literal["add_trigger", "insert", "move", "copy", "delete", "add_branch", "set", "remove"]
+    op: Literal["add_trigger", "insert", "move", "copy", "delete", "add_branch", "add_handler", "set", "remove"]
     path: Path = ()
     to: Path = ()
     kind: str = ""
@@ -74,24 +74,49 @@ def _apply(source: Source, operation: Operation) -> tuple[Source, Path]:
         return _renamed(_insert(source, to, source.piece(path)), to, ids), to
     if op == "delete":
         return source.remove(path), path
+    if op == "add_handler":
+        return _add_handler(source, path, ids)
     if op == "add_branch":
         if not isinstance(branches := at(steps[path], ("parallel",)), dict):
             raise CannotEdit("only a parallel step has branches")
         return source.put((*path, "parallel", _fresh("branch", branches)), []), path
-    if path in steps:
-        kind = kind_of_step(steps[path])
-        source, model, options = _spelled_out(source, path), step_model(kind), (*path, kind)
-    else:
-        kind = triggers[path][0]
-        source, model, options = _trigger_spelled_out(source, path), trigger_model(kind), path
-    target, written = (*path, *operation.key), at(source.value, options)
-    if target == path and (path in steps or op == "remove"):
+    return _set_or_remove(source, operation), path
+
+
+def _set_or_remove(source: Source, operation: Operation) -> Source:
+    path, keys, setting = operation.path, operation.key, operation.op == "set"
+    if not keys and (path[0] == "steps" or not setting):
         raise CannotEdit("name the key to change")
-    if target[:-1] == options and (full := outline.expanded(options_model(model, kind), written)) != written:
-        if op == "set" and list(full) == [target[-1]] and not isinstance(operation.value, dict | list):
-            return source.put(options, operation.value), path  # it stays a shorthand
-        source = source.put(options, full)
-    return (source.put(target, operation.value) if op == "set" else source.remove(target)), path
+    if path[0] == "steps":
+        source, model, names = _spelled_out(source, path), step_model(kind_of_step(at(source.value, path))), keys
+    else:
+        kind = triggers_in(at(source.value, ("on",)))[path][0]
+        source, model, names = _trigger_spelled_out(source, path), trigger_model(kind), (kind, *keys)
+    target = (*path, *keys)
+    for depth, name in enumerate(names[:-1], len(target) - len(names) + 1):  # each shorthand on the way
+        model, here = options_model(model, str(name)), target[:depth]
+        written = at(source.value, here)
+        if (full := outline.expanded(model, written)) != written:
+            short = setting and here == target[:-1] and not isinstance(operation.value, dict)
+            if short and outline.expanded(model, operation.value) == full | {target[-1]: operation.value}:
+                return source.put(here, operation.value)  # it stays a shorthand
+            source = source.put(here, full)
+    if setting:
+        return source.put(target, operation.value)
+    while len(target) > len(path) + 1 + (path[0] == "steps") and list(at(source.value, target[:-1]) or ()) == [target[-1]]:
+        target = target[:-1]  # an empty `retry` or `auth` would still mean something
+    return source.remove(target)
+
+
+def _add_handler(source: Source, path: Path, ids: set[str]) -> tuple[Source, Path]:
+    """Puts an `if` after a `try`, for the steps that follow a failure."""
+    if kind_of_step(step := at(source.value, path)) != "try":
+        raise CannotEdit("only a try step catches a failure")
+    if not (name := step.get("id")):
+        source = source.put((*path, "id"), name := _fresh("try", ids))
+    output = f"steps.{name}" if str(name).isidentifier() else f"steps['{name}']"
+    after = _shifted(path, path, 1)
+    return source.insert(after, Piece.of(_new_step("if", ids) | {"if": f"{output}.failed"})), after
 
 
 def _fresh(stem: str, taken: Container[str]) -> str:

@@ -85,4 +85,4 @@ def options_model(model: type[Model] | None, key: str) -> type[Model] | None:
 
 def expanded(model: type[Model] | None, options: Json) -> Json:
     """The map that a shorthand stands for."""
-    return model.expand(options) if model and not isinstance(options, dict) else options
+    return model.expand(options) if model and not isinstance(options, dict | None) else options

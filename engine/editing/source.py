@@ -76,6 +76,8 @@ class Source:
         around, key = path[:-1], path[-1]
         if around and at(self.value, around) in (None, {}) and isinstance(key, str):
             return self.put(around, {key: value})
+        if isinstance(old := at(self.value, path), dict) and isinstance(value, dict) and old and value:
+            return self._put_keys(path, old, value)
         parent, expected = self.node(around), deepcopy(self.value or {})
         if parent.kind != ("map" if isinstance(key, str) else "list"):
             raise _missing(path)
@@ -155,6 +157,16 @@ class Source:
         if expected is not None and (result.value or {}) != expected:
             raise CannotEdit("the way this is written, the edit would change other values too; edit the text")
         return result
+
+    def _put_keys(self, path: Path, old: dict[str, Json], new: dict[str, Json]) -> "Source":
+        """Key by key, so that those that stay keep their lines."""
+        source = self
+        for key, value in new.items():
+            if key not in old or inline(old[key]) != inline(value):
+                source = source.put((*path, key), value)
+        for key in old:
+            source = source if key in new else source.remove((*path, key))
+        return source
 
     def _replace(self, parent: Node, entry: Entry, value: Json, expected: Json) -> "Source":
         old, new = entry.node, inline(value)

@@ -20,6 +20,7 @@ from ...storage.tables.period_counts import month_of
 from ..api.common import FlowName, TheHost
 from ..base.incoming import Incoming
 from .diagram import Box, draw_written, every_box, in_words
+from .palette import palette, title
 from .rendering import HEADERS, templates
 
 router = APIRouter()
@@ -55,8 +56,8 @@ def _answer(host: Host, name: str, asked: _Asked) -> Json:
     if asked.form is not None:
         if asked.typed is None:
             kind, fields = forms.form_of(source.value, asked.form)
-            form = templates.get_template("builder_form.html").render(kind=kind, fields=fields, path=asked.form)
-            return {"html": form}
+            form = templates.get_template("builder_form.html")
+            return {"html": form.render(kind=kind, fields=fields, path=asked.form, title=title)}
         operations += forms.filled_in(source.value, asked.form, asked.typed)
     if operations:
         text, place = edit(text, *operations)
@@ -75,7 +76,7 @@ def _answer(host: Host, name: str, asked: _Asked) -> Json:
     with host.store.reading() as tx:
         limited = {step: guard for guard, step in counts.under(tx, "hits", name, month_of(time.time())) if step}
     page = templates.get_template("builder_diagram.html")
-    html = page.render(boxes=boxes, triggers=triggers, limited=limited, palette=forms.palette())
+    html = page.render(boxes=boxes, triggers=triggers, limited=limited, palette=palette(), title=title)
     return {"text": text, "place": place, "html": html}
 
 

@@ -4,6 +4,7 @@ import { choose, fillIn } from "./builder_dialogs.js";
 import { dragging } from "./builder_drag.js";
 
 const PAUSE_MS = 250;
+const HINT = "+ adds a step. Click a step to edit it, or drag it to move it.";
 const MOST_UNDONE = 200;
 const source = document.getElementById("source");
 const drawing = document.getElementById("drawing");
@@ -86,7 +87,7 @@ async function openForm(path) {
   const { html } = await ask({ text, form: path });
   const next = await fillIn(html, (typed) => change(text, { form: path, typed }));
   faceAt(path)?.focus();
-  if (next === "text") source.dispatchEvent(new CustomEvent("go-to-line", { detail: Number(faceAt(path).dataset.written) }));
+  if (next === "text") source.dispatchEvent(new CustomEvent("go-to-line", { bubbles: true, detail: Number(faceAt(path).dataset.written) }));
   if (next === "undo") await add("step", { op: "insert", to: JSON.parse(find("at", path).querySelector(":scope > .undoing > ol > :last-child .slot").dataset.to) });
 }
 
@@ -109,7 +110,7 @@ function carry(step, op) {
     slot.ariaLabel = `${step ? `${verb} ${carried.name}` : "Add a step"} ${slot.dataset.where}`;
     slot.disabled = op === "move" && step.contains(slot);
   }
-  status.textContent = step ? `${verb} ${carried.name}: choose a place. Escape cancels.` : "";
+  status.textContent = step ? `${verb} ${carried.name}: choose a place. Escape cancels.` : HINT;
 }
 
 function drop(slot) {
@@ -131,6 +132,10 @@ const ACTIONS = {
   move: (button) => pickUp(button, "move"),
   copy: (button) => pickUp(button, "copy"),
   delete: (button) => edit(drawn, { op: "delete", path: pathOf(button) }, `Deleted ${button.closest("[data-at]").dataset.name}.`),
+  handler: async (button) => {
+    const place = await edit(drawn, { op: "add_handler", path: pathOf(button) }, "Added a check for a failure.");
+    await add("step", { op: "insert", to: [...place, "then", 0] });
+  },
   branch: (button) => edit(drawn, { op: "add_branch", path: pathOf(button) }, "Added a branch."),
   prune: (button) => edit(drawn, { op: "remove", path: pathOf(button), key: ["parallel", button.dataset.branch] }, "Deleted the branch."),
 };
