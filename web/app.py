@@ -39,6 +39,7 @@ from .console import (
     approval_pages,
     connection_pages,
     device_pages,
+    first_page,
     flow_pages,
     incident_pages,
     map_pages,
@@ -97,6 +98,7 @@ def build_app(host: Host, tokens: Tokens, sessions: Sessions) -> ASGIApp:
         api.include_router(module.router)
     for module in (
         signing_in,
+        first_page,
         flow_pages,
         run_pages,
         approval_pages,

@@ -1,4 +1,4 @@
-"""The list of flows, and one flow's page."""
+"""One flow's page."""
 
 import difflib
 import time
@@ -16,7 +16,7 @@ from ...engine.reading.document import MAX_FILE_BYTES, InvalidDocument
 from ...engine.records.alerts import LETTER_REASONS
 from ...engine.records.runs import STATUSES
 from ...storage.store import Tx
-from ...storage.tables import counts, dead_letters, flows, guards, logs, memory, runs
+from ...storage.tables import counts, dead_letters, flows, logs, memory, runs
 from ...storage.tables.dead_letters import known_letter
 from ...storage.tables.period_counts import month_of
 from ..api.common import FlowName, Sees, TheHost
@@ -26,35 +26,14 @@ from ..base.privacy import Sight
 from ..base.report import last_hours
 from ..base.views import entry_view, flow_view, letter_view, run_view, stored_run, when
 from .diagram import draw
+from .first_page import bars
 from .rendering import render
 
 router = APIRouter()
 _ROWS = 20
-_FLOWS_A_PAGE = 100
 _MOST_DIFF_LINES = 3000
 _TABS = ("activity", "versions", "memory", "dead-letters", "settings")
 _NEW_FLOW = 'description: Answers with its input\nsteps:\n  - return: "{{ input }}"\n'
-
-
-def _bars(hours: list[dict[tuple[str, ...], int]], flow: str) -> list[tuple[int, int]]:
-    return [(hour.get((flow, "completed"), 0), hour.get((flow, "failed"), 0)) for hour in hours]
-
-
-@router.get("/")
-def flows_page(request: Request, host: TheHost, sight: Sees, q: str = "", start: int = 0) -> Response:
-    """Paused flows come first, then those that failed in the last hours."""
-    with host.store.reading() as tx:
-        hours, paused = last_hours(tx, time.time()), guards.paused_flows(tx)
-        failing = {flow for hour in hours[-2:] for flow, status in hour if status == "failed"}
-        names = [name for name in host.catalog.flows if q.lower() in name.lower()]
-        names.sort(key=lambda name: (name not in paused, name not in failing))
-        shown = names[max(start, 0) :][:_FLOWS_A_PAGE]
-        rows = [
-            sight.flow(flow_view(host, tx, host.catalog.known[name])) | {"bars": _bars(hours, name)} for name in shown
-        ]
-    more = start + _FLOWS_A_PAGE if start + _FLOWS_A_PAGE < len(names) else None
-    problems = host.deployer.problems + host.deployer.warnings() if sight.of_files() else []
-    return render(request, "flows.html", flows=rows, q=q, more=more, problems=problems)
 
 
 @router.get("/flows")
@@ -74,7 +53,7 @@ def flow_page(
         hits = counts.under(tx, "hits", name, month_of(time.time()))
         content = {
             "flow": sight.flow(flow_view(host, tx, deployed) | {"source": deployed.source}),
-            "bars": _bars(last_hours(tx, time.time()), name),
+            "bars": bars(last_hours(tx, time.time()), name),
             "why": explain_flow(host, tx, sight, name),
             "rows": _tab_content(tx, sight, deployed, tab, version),
         }
