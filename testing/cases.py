@@ -125,7 +125,10 @@ class Later(Model):
 
 
 class ExpectedStep(Model):
-    status: Annotated[Literal["completed", "failed", "caught", "waiting", "running", "skipped"], AnyCase] | None = None
+    status: (
+        Annotated[Literal["completed", "failed", "caught", "waiting", "running", "cancelled", "skipped"], AnyCase]
+        | None
+    ) = None
     output: Any = None
     error: Error | None = None
     attempts: int | None = None

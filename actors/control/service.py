@@ -16,10 +16,11 @@ from ...storage.tables.tokens import Token
 from ..base import clock
 from ..state import finding, finding_letters
 from ..state.context import HostContext
+from ..state.messages import ProbeNow
 from ..transitions import tokens
 from ..transitions.intake import accept
 from ..transitions.lifecycle import credit, failure_notices
-from ..transitions.reporting import events
+from ..transitions.reporting import events, notifications
 from ..transitions.runs import guard_actions, latest, recovery
 from ..transitions.steps import approvals, devices, fetching, memory, signals
 from ..transitions.steps import maps as map_changes
@@ -58,10 +59,18 @@ class Commands:
         return await self._change(by, "retry", run, latest.retry, move, False, latest=True)
 
     async def retry_all_latest(self, by: By, target: str, wanted: finding.Wanted, dry_run: bool) -> dict[str, Json]:
-        async def commit(moves: list[latest.Move], first: bool) -> Any:
-            if first and not dry_run:
-                return await self._change(by, "retry", target, latest.retry_each, moves, False, latest=True)
-            return await self._commit(events.on_behalf, by[0], latest.retry_each, moves, dry_run)
+        entry = _entry(by, "retry", target) | {"latest": True}
+
+        def tally(results: list[Json]) -> Tally:
+            left_alone = sum(isinstance(result, str) for result in results)
+            return len(results) - left_alone, left_alone
+
+        async def commit(moves: list[latest.Move], _first: bool) -> Any:
+            nonlocal entry
+            if dry_run:
+                return await self._commit(events.on_behalf, by[0], latest.retry_each, moves, True)
+            entry, results = await self._commit(events.tallied, entry, tally, latest.retry_each, moves, False)
+            return results
 
         host, name = self._host, self._host.run_ids.new(time.time())
         progress = host.flags.bulk[name] = {"action": "retry", "by": by[0], "done": 0, "total": 0}
@@ -107,10 +116,18 @@ class Commands:
         await self._commit(guard_actions.pause if paused else guard_actions.resume, flow, *by)
 
     async def purge_memory(self, by: By, flow: str, key: str | None) -> Any:
-        purged = more = await self._change(by, "purge", flow, memory.purge, flow, key)
-        while more and key is None:
-            purged += (more := await self._commit(memory.purge, flow, key))
-        return purged
+        entry, more = _entry(by, "purge", flow), True
+        while more:
+            entry, purged = await self._commit(events.tallied, entry, lambda done: (done, 0), memory.purge, flow, key)
+            more = purged and key is None
+        return entry["count"]
+
+    async def probe(self, by: By, flow: str) -> None:
+        await self._change(by, "probe", flow, _nothing)
+        self._host.mail.tell_flow(flow, ProbeNow())
+
+    async def mark_read(self, member: str, entry_id: int) -> None:
+        await self._commit(notifications.mark_read, member, entry_id)
 
     async def set_cursor(self, by: By, flow: str, trigger: str, cursor: Json) -> None:
         await self._change(by, "cursor", flow, fetching.set_cursor, flow, trigger, cursor)
@@ -166,7 +183,7 @@ class Commands:
     async def _change(
         self, by: By, action: str, target: str | None, transition: Callable[..., Any], *arguments: Any, **facts: Json
     ) -> Any:
-        entry = {"by": by[0], "how": by[1], "action": action, "target": target} | facts
+        entry = _entry(by, action, target) | facts
         return await self._commit(events.audited, entry, transition, *arguments, alone=hasattr(transition, "alone"))
 
     async def _change_all(
@@ -182,18 +199,20 @@ class Commands:
 
         total = await asyncio.to_thread(lambda: sum(1 for _ in wanted(None, None)))
         progress = host.flags.bulk[newest] = {"action": action, "by": by[0], "done": 0, "total": total}
-        done, refused, after = 0, 0, None
+        done, refused, after, entry = 0, 0, None, _entry(by, action, target)
         try:
             while page := list(wanted(after, _PAGE)):
                 each: tuple[Any, ...] = (recovery.each, mend, page, *arguments)
-                tally = await (
-                    self._commit(events.on_behalf, by[0], *each) if after else self._change(by, action, target, *each)
-                )
+                entry, tally = await self._commit(events.tallied, entry, tuple, *each)
                 done, refused, after = done + tally[0], refused + tally[1], page[-1]
                 progress["done"] += len(page)
         finally:
             del host.flags.bulk[newest]
         return done, refused
+
+
+def _entry(by: By, action: str, target: str | None) -> dict[str, Json]:
+    return {"by": by[0], "how": by[1], "action": action, "target": target}
 
 
 def _nothing(*_arguments: Any) -> None: ...

@@ -26,7 +26,7 @@ def alerts(
 
 
 def _row(alert: dict[str, Any]) -> list[Part]:
-    raised, severity = local_time(alert["at"]), state(alert["severity"])
+    raised, severity = local_time(alert["at"]), state("resolved" if alert.get("resolved_at") else alert["severity"])
     return [
         str(alert["id"]),
         raised,

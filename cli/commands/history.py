@@ -31,7 +31,8 @@ def audit(api: Api, limit: Limit = 20, as_json: AsJson = False) -> None:
 
 
 def _audit_row(entry: Entry) -> list[Part]:
-    facts = "".join(f", {name} {entry[name]}" for name in ("version", "key") if name in entry)
+    facts = "".join(f", {name} {entry[name]}" for name in ("version", "key", "count", "skipped") if name in entry)
+    facts += "".join(f", {name} {one['from']} → {one['to']}" for name, one in entry.get("changes", {}).items())
     return [local_time(entry["at"]), entry["by"], entry["how"], entry["action"], (entry["target"] or "") + facts]
 
 
@@ -43,6 +44,7 @@ def report(api: Api, as_json: AsJson = False) -> None:
         print_json(found)
         return
     alerts = [alert | {"last": local_time(alert["last_at"])} for alert in found["alerts"]]
+    alerts = [alert | {"severity": "resolved"} if alert.get("resolved_at") else alert for alert in alerts]
     _section("Alerts of the last 6 hours", alerts, "last", "severity", "kind", "flow", "count", "message")
     say()
     _section("Errors in 24 hours, and today's dead letters", found["flows"], "flow", "errors", "dead_letters", "record")

@@ -19,7 +19,7 @@ _HIDDEN = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\
 _STYLES = {
     word: style
     for style, words in {
-        "green": "completed active up",
+        "green": "completed active up resolved",
         "red": "failed dropped stopped error critical unreachable",
         "yellow": "caught paused cancelled warning down",
         "cyan": "running waiting queued",

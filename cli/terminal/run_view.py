@@ -10,7 +10,7 @@ from .output import Part, cut, duration, local_time, print_fields, room, say, st
 Run = dict[str, Any]
 Step = dict[str, Any]
 
-_MARKS = {"completed": "✓", "failed": "✗", "caught": "!", "waiting": "…", "running": "▸"}
+_MARKS = {"completed": "✓", "failed": "✗", "caught": "!", "cancelled": "-", "waiting": "…", "running": "▸"}
 _MESSAGE_LENGTH = 500
 _FEW_CHILDREN = 10
 _OF_A_CHILD = {"mended": "mended", "outlives_parent": "still going", "elsewhere": "on another host"}

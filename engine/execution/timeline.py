@@ -7,7 +7,7 @@ from ..records.journal import ATTEMPT, BEGAN, CAUGHT, DONE, FAILED, MASKED, OUTA
 from ..records.undoing import undone_position
 
 _STATUS_BY_MARK = {DONE: "completed", FAILED: "failed", CAUGHT: "caught"}
-_UNFINISHED_BY_RUN_STATUS = {"running": "running", "failed": "failed"}
+_UNFINISHED_BY_RUN_STATUS = {"running": "running", "failed": "failed", "cancelled": "cancelled", "dropped": "cancelled"}
 
 
 def timeline(flow: Flow | None, records: list[Record], run_status: str) -> list[dict[str, Json]]:

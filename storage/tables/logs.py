@@ -70,3 +70,21 @@ def events(flow: str) -> Log:
 
 def inbox(member: str) -> Log:
     return Log("inbox", 10_000, member)
+
+
+def read_up_to(tx: Tx, member: str) -> int:
+    """The id of the newest entry of their inbox that this member has marked as read."""
+    return int(tx.load(Table.MARKS, key("inbox_read", member), 0))
+
+
+def unread(tx: Tx, member: str) -> int:
+    return min(inbox(member).most, newest_id(tx, member) - read_up_to(tx, member))
+
+
+def mark_read(tx: Tx, member: str, entry_id: int) -> None:
+    read = read_up_to(tx, member)
+    tx.save(Table.MARKS, key("inbox_read", member), max(read, min(entry_id, newest_id(tx, member))))
+
+
+def newest_id(tx: Tx, member: str) -> int:
+    return int(next(inbox(member).newest(tx), {"id": 0})["id"])

@@ -8,6 +8,8 @@ from ..layout import Table, prefix
 from ..store import Tx
 
 KEPT_DAYS = 8
+RETRIED = "retried"
+"""Stands for a status, in the hour in which a run failed that has been retried since."""
 
 
 def hour(at: float) -> tuple[str, str]:

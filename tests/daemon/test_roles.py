@@ -95,6 +95,8 @@ WHO_MAY = {
     "/alerts": {"GET": LOOK},
     "/usage": {"GET": LOOK},
     "/inbox": {"GET": LOOK},
+    "/inbox/read": {"POST": LOOK},
+    "/api/flows/{name}/probe": {"POST": OPERATE},
     "/devices": {"GET": LOOK},
     "/devices/{device}": {"GET": DEBUG},
     "/maps": {"GET": LOOK},
@@ -303,6 +305,7 @@ def test_every_change_is_in_the_audit_log_under_its_member(daemon, partner):
         return until(lambda: daemon.items("/api/dead-letters"), "a dead letter")[0]["id"]
 
     run = change("POST", "/api/flows/{name}/runs", "trigger", "waits")["run"]
+    change("POST", "/api/flows/{name}/probe", "probe", "down")
     change("POST", "/api/runs/{run}/signals/{name:path}", "signal", run, "go")
     change("POST", "/api/runs/{run}/cancel", "cancel", run)
     change("POST", "/api/runs/{run}/retry", "retry", run, json={})

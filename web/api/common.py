@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import islice
 from typing import Annotated, Any, TypeVar
+from urllib.parse import quote
 
 from fastapi import Depends, Query, Request
 
@@ -21,6 +22,7 @@ from ..base.views import entry_view
 
 T = TypeVar("T")
 _MAX_OPTIONS_BYTES = 2**20
+_BEFORE_DOTS, _SLASH = "\x1e", "\x1f"  # no name has a control character
 
 
 async def _host(request: Request) -> Host:
@@ -110,10 +112,15 @@ def known_flows(host: Host, flow: str | None) -> list[str]:
     return flows_named(host, flow) or ([host.catalog.get(flow).record.name] if flow else [])
 
 
+def in_path(name: str) -> str:
+    """Spells a name for `label`. Even when escaped, a browser resolves `..` and the router splits at a slash."""
+    return quote(_BEFORE_DOTS * (name in (".", "..")) + name.replace("/", _SLASH), safe="")
+
+
 def label(text: str) -> str:
     """A device, map, key or signal that a URL names."""
     try:
-        return read_label(text)
+        return read_label(text.removeprefix(_BEFORE_DOTS).replace(_SLASH, "/"))
     except ValueError as error:
         raise Refusal(400, "bad_request", str(error)) from None
 

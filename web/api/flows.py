@@ -131,3 +131,11 @@ async def list_events(host: TheHost, name: FlowName, page: Paging, sight: Sees) 
         return page.of_entries(
             sight.event(name, event) for event in logs.events(known_flows(host, name)[0]).newest(tx, page.number())
         )
+
+
+@router.post("/flows/{name}/probe")
+async def probe(host: TheHost, name: FlowName, caller: Caller) -> Reply:
+    """Lets the next call through each open breaker at once. Runs that wait for a server make that call."""
+    host.catalog.get(name)
+    await host.commands.probe(caller.signature, name)
+    return Reply({"flow": name})

@@ -25,7 +25,7 @@ _ROUTES: dict[May | Open, str] = {
         GET /api/flows, GET /api/flows/{name}, GET /api/flows/{name}/events,
         GET /api/flows/{name}/versions, GET /api/flows/{name}/versions/{number},
         GET /api/runs, GET /api/runs/{run}, GET /api/dead-letters, GET /api/dead-letters/{letter},
-        GET /api/runs/{run}/children,
+        GET /api/runs/{run}/children, POST /inbox/read,
         GET /api/alerts, GET /api/alert-rule, GET /api/inbox, GET /api/report, GET /api/audit,
         GET /api/devices, GET /api/maps, GET /api/hosts, GET /api/connections, GET /connections,
         GET /api/flows/{name}/why, GET /api/runs/{run}/why, GET /api/dead-letters/{letter}/why,
@@ -43,7 +43,7 @@ _ROUTES: dict[May | Open, str] = {
         POST /api/flows/{name}/runs, POST /api/events/{name},
         POST /api/flows/{name}/pause, POST /api/flows/{name}/resume, POST /api/stop, DELETE /api/stop,
         POST /api/runs/retry, POST /api/runs/{run}/retry, POST /api/runs/{run}/cancel,
-        POST /api/runs/{run}/signals/{name:path},
+        POST /api/runs/{run}/signals/{name:path}, POST /api/flows/{name}/probe,
         POST /api/dead-letters/replay, POST /api/dead-letters/{letter}/replay,
         POST /api/dead-letters/discard, DELETE /api/dead-letters/{letter}
     """,

@@ -1,4 +1,4 @@
-"""The list of connections, and the page that a provider sends a person back to after consent."""
+"""The list of connections and polls, and the page that a provider sends a person back to after consent."""
 
 import asyncio
 
@@ -6,16 +6,19 @@ from fastapi import APIRouter, Request
 from starlette.responses import Response
 
 from ...engine.data.errors import Refusal, StepError
-from ..api.common import TheHost
+from ..api.common import Sees, TheHost
+from .polls import polls
 from .rendering import render
 
 router = APIRouter()
 
 
 @router.get("/connections")
-async def connections_page(request: Request, host: TheHost) -> Response:
+def connections_page(request: Request, host: TheHost, sight: Sees) -> Response:
     views = list(map(host.connections.view, host.catalog.settings.connections))
-    return render(request, "connections.html", connections=views)
+    with host.store.reading() as tx:
+        fetching = sorted(polls(host, tx, sight), key=lambda poll: not poll["failing"])
+    return render(request, "connections.html", connections=views, polls=fetching)
 
 
 @router.get("/oauth/callback")

@@ -9,7 +9,7 @@ from ...storage.tables import device_commands, readings
 from ..api.common import Paging, Sees, TheHost, label
 from ..api.devices import command_view, device_names, device_view, reading_cursor, reading_view
 from ..base.views import when
-from .plots import plots
+from .plots import levels, plots
 from .rendering import render
 
 router = APIRouter()
@@ -43,5 +43,6 @@ def device_page(request: Request, host: TheHost, device: str, page: Paging, sigh
         plots=list(islice(plotted.items(), _MOST_PLOTS)),
         unplotted=max(0, len(plotted) - _MOST_PLOTS),
         when=when,
+        levels=levels,
         more=more,
     )

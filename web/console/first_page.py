@@ -1,36 +1,57 @@
-"""The first page: what needs a person, and the list of flows."""
+"""The first page: what needs a person, and the list of flows. Also what is left of a removed flow."""
 
 import time
 
 from fastapi import APIRouter, Request
 from starlette.responses import Response
 
-from ...storage.tables import guards
+from ...actors.host import Host
+from ...storage.tables import counts, guards
 from ..api.common import Sees, TheHost
-from ..base.report import last_hours
-from ..base.views import flow_view
+from ..auth.callers import Caller
+from ..base.views import flow_view, when
+from .activity import activity
+from .needs import needs
 from .rendering import render
 
 router = APIRouter()
 _FLOWS_A_PAGE = 100
-
-
-def bars(hours: list[dict[tuple[str, ...], int]], flow: str) -> list[tuple[int, int]]:
-    return [(hour.get((flow, "completed"), 0), hour.get((flow, "failed"), 0)) for hour in hours]
+_NEEDS_OF_A_KIND, _MOST_NEEDS_OF_A_KIND = 5, 1000
 
 
 @router.get("/")
-def flows_page(request: Request, host: TheHost, sight: Sees, q: str = "", start: int = 0) -> Response:
-    """Paused flows come first, then those that failed in the last hours."""
+def flows_page(
+    request: Request, host: TheHost, caller: Caller, sight: Sees, q: str = "", start: int = 0, every: bool = False
+) -> Response:
+    """Paused flows come first, then those that have failed runs."""
+    catalog, start, counted_at = host.catalog, max(start, 0), when(time.time())
+    most = _MOST_NEEDS_OF_A_KIND if every else _NEEDS_OF_A_KIND
     with host.store.reading() as tx:
-        hours, paused = last_hours(tx, time.time()), guards.paused_flows(tx)
-        failing = {flow for hour in hours[-2:] for flow, status in hour if status == "failed"}
-        names = [name for name in host.catalog.flows if q.lower() in name.lower()]
-        names.sort(key=lambda name: (name not in paused, name not in failing))
-        shown = names[max(start, 0) :][:_FLOWS_A_PAGE]
+        paused = guards.paused_flows(tx)
+        names = [name for name in catalog.flows if q.lower() in name.lower()]
+        names.sort(key=lambda name: (name not in paused, not counts.get(tx, "runs", name, "failed")))
         rows = [
-            sight.flow(flow_view(host, tx, host.catalog.known[name])) | {"bars": bars(hours, name)} for name in shown
+            sight.flow(flow_view(host, tx, catalog.known[name])) | {"activity": activity(tx, name)}
+            for name in names[start : start + _FLOWS_A_PAGE]
         ]
-    more = start + _FLOWS_A_PAGE if start + _FLOWS_A_PAGE < len(names) else None
-    problems = host.deployer.problems + host.deployer.warnings() if sight.of_files() else []
-    return render(request, "flows.html", flows=rows, q=q, more=more, problems=problems)
+        needed = needs(host, tx, sight, caller.member.id, most)
+    return render(
+        request,
+        "flows.html",
+        flows=rows,
+        q=q,
+        earlier=max(start - _FLOWS_A_PAGE, 0) if start else None,
+        more=start + _FLOWS_A_PAGE if start + _FLOWS_A_PAGE < len(names) else None,
+        problems=host.deployer.problems + host.deployer.warnings() if sight.of_files() else [],
+        needs=needed,
+        most=most,
+        every=every,
+        counted_at=counted_at,
+    )
+
+
+def removed_flow_page(request: Request, host: Host, name: str) -> Response:
+    """Its runs, letters and alerts outlive it, and link here."""
+    with host.store.reading() as tx:
+        left = {"activity": activity(tx, name), "letters": sum(counts.under(tx, "letters", name).values())}
+    return render(request, "removed_flow.html", name=name, version=host.catalog.known[name].record.version, **left)

@@ -23,10 +23,10 @@ from ..api.common import FlowName, Sees, TheHost
 from ..api.why import explain_flow
 from ..base.incoming import Incoming
 from ..base.privacy import Sight
-from ..base.report import last_hours
 from ..base.views import entry_view, flow_view, letter_view, run_view, stored_run, when
+from .activity import activity
 from .diagram import draw
-from .first_page import bars
+from .first_page import removed_flow_page
 from .rendering import render
 
 router = APIRouter()
@@ -48,12 +48,14 @@ def flow_page(
     tab = tab if tab in _TABS else _TABS[0]
     if new and name not in host.catalog.flows:
         return render(request, "new_flow.html", name=name, source=_NEW_FLOW)
+    if name in host.catalog.known and name not in host.catalog.flows:
+        return removed_flow_page(request, host, name)
     deployed = host.catalog.get(name)
     with host.store.reading() as tx:
         hits = counts.under(tx, "hits", name, month_of(time.time()))
         content = {
             "flow": sight.flow(flow_view(host, tx, deployed) | {"source": deployed.source}),
-            "bars": bars(last_hours(tx, time.time()), name),
+            "bars": activity(tx, name),
             "why": explain_flow(host, tx, sight, name),
             "rows": _tab_content(tx, sight, deployed, tab, version),
         }

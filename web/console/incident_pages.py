@@ -59,6 +59,9 @@ def alerts_page(request: Request, host: TheHost, sight: Sees) -> Response:
     catalog = host.catalog
     with host.store.reading() as tx:
         view, rule = report(host, tx, sight, time.time()), alert_rule(tx)
+        for row in view["flows"]:  # the report counts events, and these are the lengths of the lists
+            row["failed"] = counts.get(tx, "runs", row["flow"], "failed")
+            row["kept_letters"] = sum(counts.under(tx, "letters", row["flow"]).values())
     # The rule may name a flow that is not deployed, and saving the form must keep it.
     flows = sorted({*catalog.flows, *rule.flows})
     return render(

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from ...engine.data.values import Json
 
+_AXIS_CHARACTERS = 14
+
 
 class Point(NamedTuple):
     x: float
@@ -40,3 +42,13 @@ def _percent(number: float, first: float, last: float) -> float:
     if first == last:
         return 50
     return round(abs(float((Decimal(number) - Decimal(first)) / (Decimal(last) - Decimal(first)))) * 100, 2)
+
+
+def levels(points: list[Point]) -> list[str]:
+    """The axis: the highest and lowest value. Long ones are rounded, but never so far that they read alike."""
+    ends = list(dict.fromkeys(pick(point.value for point in points) for pick in (max, min)))
+    for digits in range(6, 18):
+        spelled = [str(end) if len(str(end)) <= _AXIS_CHARACTERS else f"{Decimal(end):.{digits}g}" for end in ends]
+        if len(set(spelled)) == len(ends):
+            break
+    return spelled

@@ -1,6 +1,7 @@
 """Renders a page, with what every page shows and the headers that keep users' text from being anything else."""
 
 import json
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -9,10 +10,14 @@ from fastapi import Request
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
+from ...actors.host import Host
 from ...engine.data.errors import Refusal
 from ...engine.data.units import format_duration
 from ...engine.data.values import Json, as_text
 from ...engine.settings.members import ROLES
+from ...engine.steps.label import shown
+from ...storage.tables import labels, logs, runs
+from ..api.common import in_path
 from ..api.stop import stop_view
 from .diagram import caught_in
 
@@ -24,6 +29,7 @@ HEADERS = {
     "cache-control": "no-store",
 }
 _MOST_CHARACTERS = 100_000
+_LABELS_IN_A_ROW = 4
 
 
 def _pretty(value: Json) -> str:
@@ -56,9 +62,23 @@ templates.filters.update(
     text=as_text,
     took=_took,
     segment=lambda name: quote(str(name), safe=""),
+    named=in_path,
     number="{:,}".format,
     counted=lambda number, noun: f"{number:,} {noun}{'' if number == 1 else 's'}",
 )
+
+
+def _unread(host: Host, member: str) -> int:
+    with host.store.reading() as tx:
+        return logs.unread(tx, member)
+
+
+def _labels(host: Host, run: dict[str, Json]) -> list[tuple[str, str]]:
+    """For a row, whose view says whether its reader may see them."""
+    with host.store.reading() as tx:
+        stored = None if run.get("hidden") else runs.get(tx, run.get("run") or run["id"])
+        found = shown(labels.of_run(tx, stored, _LABELS_IN_A_ROW + 1)) if stored else {}
+    return [(name, one) for name, values in found.items() for one in ([values] if isinstance(values, str) else values)]
 
 
 def render(request: Request, template: str, status: int = 200, /, **content: Any) -> Response:
@@ -74,7 +94,8 @@ def render(request: Request, template: str, status: int = 200, /, **content: Any
         stop=stop_view(request.app.state.host) if who else None,
         faults=request.app.state.host.faults.view() if who else [],
         cluster=request.app.state.host.cluster.view() if who else None,
-        has_connections=bool(request.app.state.host.catalog.settings.connections),
+        unread=_unread(request.app.state.host, who.member.id) if who else 0,
+        labels_of=partial(_labels, request.app.state.host),
         csrf=request.scope.get("forwarded", {}).get("csrf")
         or sessions.csrf_token(request.cookies.get(sessions.cookie_name, "")),
         section=request.scope["path"].split("/")[1] or "flows",

@@ -83,12 +83,21 @@ def run_page(
         boxes=draw(flow.steps, visits) if flow and sight.of_definition(stored.flow) else None,
         undoes=bool(flow and flow.undoes and stored.started_at),
         chosen=chosen,
+        at=_innermost_unfinished(steps),
         siblings=[] if chosen is None else visits[steps[chosen]["place"]],
         tab=tab,
         culprit=next((entry for entry in steps if entry["status"] == "failed" and entry["error"]), None),
         children=children,
         more_children=more,
     )
+
+
+def _innermost_unfinished(steps: list[dict[str, Json]]) -> list[tuple[int, dict[str, Json]]]:
+    """The steps that the run is at, without the loops and branches around them."""
+    going = [(index, step) for index, step in enumerate(steps) if step["status"] in ("running", "waiting", "cancelled")]
+    places = {step["place"] for _, step in going}
+    around = {place[:end] for place in places for end, letter in enumerate(place) if letter == "."}
+    return [(index, step) for index, step in going if step["place"] not in around]
 
 
 def _most_telling(run: dict[str, Json]) -> int | None:

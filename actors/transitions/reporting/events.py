@@ -12,7 +12,7 @@ from ....storage.tables.period_counts import month_of
 from ...base.actor import log
 from ...state.explain import Explainer
 from ...writer.commit import Commit
-from . import notifications
+from . import audit_facts, notifications
 
 T = TypeVar("T")
 _NEVER_TWICE = ("dead_letters_almost_full",)  # within the quiet time, even if it ended in between
@@ -92,9 +92,29 @@ def audit(commit: Commit, by: str, how: str, action: str, target: str | None = N
 
 def audited(commit: Commit, entry: dict[str, Json], transition: Callable[..., T], *arguments: Any) -> T:
     """Makes a change, and its entry in the audit log."""
+    before = audit_facts.watched(commit.tx, entry["action"])
     result = on_behalf(commit, entry["by"], transition, *arguments)
-    audit(commit, **entry)
+    audit(commit, **entry, **audit_facts.changes(before, audit_facts.watched(commit.tx, entry["action"])))
     return result
+
+
+def tallied(
+    commit: Commit,
+    entry: logs.Entry,
+    tally: Callable[[T], tuple[int, int]],
+    transition: Callable[..., T],
+    *arguments: Any,
+) -> tuple[logs.Entry, T]:
+    """Makes one part of a bulk change, and adds what it did to the audit entry, which the next part is given."""
+    result = on_behalf(commit, entry["by"], transition, *arguments)
+    done, skipped = tally(result)
+    entry = entry | {"count": entry.get("count", 0) + done}
+    if skipped:
+        entry["skipped"] = entry.get("skipped", 0) + skipped
+    if "id" not in entry:
+        return logs.AUDIT.append(commit.tx, {"at": commit.now} | entry), result
+    logs.AUDIT.update(commit.tx, entry)
+    return entry, result
 
 
 def on_behalf(commit: Commit, member: str, transition: Callable[..., T], *arguments: Any) -> T:

@@ -19,9 +19,13 @@ def link(commit: Commit, *path: str) -> str:
     return "/".join((base.rstrip("/"), *(quote(part, safe="") for part in path)))
 
 
-def to_inbox(commit: Commit, member: Member, purpose: str, flow: str | None, text: str, url: str) -> None:
+def to_inbox(commit: Commit, member: Member, purpose: str, flow: str | None, text: str, url: str, **facts: int) -> None:
     entry = {"at": commit.now, "to": member.id, "kind": purpose, "flow": flow, "text": text, "link": url}
-    logs.inbox(member.id).append(commit.tx, entry)
+    logs.inbox(member.id).append(commit.tx, entry | facts)
+
+
+def mark_read(commit: Commit, member: str, entry_id: int) -> None:
+    logs.mark_read(commit.tx, member, entry_id)
 
 
 def by_email(commit: Commit, members: Iterable[Member], purpose: str, subject: str, text: str) -> None:
@@ -64,7 +68,7 @@ def _tell(commit: Commit, told: list[str], alert: logs.Entry, state: str, messag
     audience = [member for member in settings.roster.values() if member.id in told]
     url = link(commit, "flows", flow) if flow else link(commit, "alerts")
     for member in audience:
-        to_inbox(commit, member, "resolved" if state == "resolved" else "alert", flow, message, url)
+        to_inbox(commit, member, "resolved" if state == "resolved" else "alert", flow, message, url, alert=alert["id"])
     subject = f"Fuseway {state}: {alert['kind']}" + (f" in {flow}" if flow else "")
     text = "\n\n".join(filter(None, (message, details, url)))
     by_email(commit, audience, "alert", subject, text)

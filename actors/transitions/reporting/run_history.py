@@ -2,7 +2,7 @@
 
 from ....engine.data.values import Json
 from ....engine.records.runs import Run
-from ....storage.tables import history
+from ....storage.tables import history, period_counts
 from ...writer.commit import Commit
 
 
@@ -22,6 +22,8 @@ def retried(commit: Commit, run: Run) -> None:
     """Call it while the run still has its error."""
     if run.status == "dropped":
         _note_end(commit, run, at=run.ended_at or commit.now, by=None)
+    if run.status == "failed" and run.ended_at:
+        commit.count(*period_counts.hour(run.ended_at), run.flow, period_counts.RETRIED)
     run.retried = True
     note(commit, run, "retried")
 

@@ -1,0 +1,104 @@
+"""What needs a person now. It is read from counters and flags, so its cost does not grow with the runs."""
+
+import time
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from ...actors.host import Host
+from ...actors.state import finding
+from ...engine.data.rows import from_row
+from ...engine.data.values import unpack
+from ...engine.guards.breaker import Breaker
+from ...storage import undelivered
+from ...storage.layout import Table, parts
+from ...storage.store import Tx
+from ...storage.tables import approvals, counts, guards, runs
+from ..base.privacy import Sight
+from ..base.views import when
+from .polls import polls
+
+Need = dict[str, Any]
+_NOT_RETRIED = ("redeployed", "unreadable")  # dead letters that no count of failed or dropped runs stands for
+
+
+def needs(host: Host, tx: Tx, sight: Sight, member: str, most: int) -> dict[str, list[Need]]:
+    """By kind, the most pressing first. A kind has one more than `most` if some are left out."""
+    held = counts.under(tx, "runs")
+    connections = (host.connections.view(name) for name in host.catalog.settings.connections)
+    kinds = {
+        "credit": _credit(held),
+        "stopped": _ended_by_stop(host, tx),
+        "paused": _paused(host, tx, held),
+        "breaker": _breakers(host, tx, sight),
+        "connection": (one for one in connections if one["state"] == "not_connected"),
+        "poll": (one for one in polls(host, tx, sight) if one["failing"]),
+        "decision": _approvals(tx, sight, member, own=True),
+        "dropped": _undelivered(tx, held, "dropped"),
+        "failed": _undelivered(tx, held, "failed"),
+        "letters": _letters(tx),
+        "approval": _approvals(tx, sight, member, own=False),
+    }
+    return {kind: listed for kind, found in kinds.items() if (listed := list(islice(found, most + 1)))}
+
+
+def _credit(held: dict[tuple[str, ...], int]) -> Iterator[Need]:
+    if paused := sum(number for (_, status), number in held.items() if status == "paused"):
+        yield {"count": paused}
+
+
+def _ended_by_stop(host: Host, tx: Tx) -> Iterator[Need]:
+    """Counted by the filter that the button posts. While the stop holds, its banner offers to continue them."""
+    if tx.size(Table.STOPPED) and not host.flags.stop:
+        flows = frozenset(host.catalog.known)
+        wanted = finding.Wanted(flows, flows, ("cancelled",), every_flow=True, code="emergency_stop")
+        found, more = finding.page(tx, wanted, None, finding.BUDGET)
+        if found or more:
+            yield {"count": len(found), "more": bool(more)}
+
+
+def _paused(host: Host, tx: Tx, held: dict[tuple[str, ...], int]) -> Iterator[Need]:
+    for flow in sorted(guards.paused_flows(tx) & host.catalog.flows.keys()):
+        if pause := guards.get_pause(tx, flow):
+            yield pause._asdict() | {"flow": flow, "since": when(pause.since), "count": held.get((flow, "queued"), 0)}
+
+
+def _breakers(host: Host, tx: Tx, sight: Sight) -> Iterator[Need]:
+    for flow, states in sorted(host.flags.breakers.copy().items()):
+        if flow not in host.catalog.flows or not any(states.values()):
+            continue
+        saved = guards.get_state(tx, flow, "breakers") or {}
+        for name in filter(states.get, states):
+            step, _, server = name.partition(" ")
+            probe_at = from_row(Breaker, saved.get(name, ())).probe_at
+            yield {
+                "flow": flow,
+                "step": step if sight.of_definition(flow) else None,
+                "server": server if sight.of_data(flow) else None,
+                "probe_at": when(probe_at) if probe_at > time.time() else None,
+                "count": counts.get(tx, "in_outage", flow),
+            }
+
+
+def _undelivered(tx: Tx, held: dict[tuple[str, ...], int], status: str) -> Iterator[Need]:
+    """`count` is that of the list, which also has the runs that a person gave up."""
+    for count, flow in sorted((-number, flow) for (flow, its), number in held.items() if its == status):
+        if getattr(undelivered.of_flow(tx, flow), status) > 0:
+            yield {"flow": flow, "count": -count, "discarded": counts.get(tx, "discarded", flow, status)}
+
+
+def _letters(tx: Tx) -> Iterator[Need]:
+    for (flow, reason), count in counts.under(tx, "letters").items():
+        if reason in _NOT_RETRIED:
+            yield {"flow": flow, "reason": reason, "count": count}
+
+
+def _approvals(tx: Tx, sight: Sight, member: str, *, own: bool) -> Iterator[Need]:
+    for stored, people in tx.scan(Table.UNDECIDED):
+        run_id, approval = parts(stored)
+        if (member in unpack(people)) != own or not (run := runs.get(tx, run_id)):
+            continue
+        for asked in approvals.waiting(tx, run, time.time()):
+            if asked.id == approval:
+                seen = {"text": asked.text, "to": list(asked.tokens)} if own or sight.of_data(run.flow) else {}
+                yield {"flow": run.flow, "run": run.id, "id": asked.id, "at": when(asked.at)} | seen
