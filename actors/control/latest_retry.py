@@ -18,16 +18,15 @@ _PAGE, _MOST_GROUPS = 200, 50
 async def retry_all(
     host: HostContext,
     wanted: finding.Wanted,
-    commit: Callable[[list[Move], bool], Awaitable[list[Json]]],
+    commit: Callable[[list[Move]], Awaitable[list[Json]]],
     progress: dict[str, Json],
 ) -> dict[str, Json]:
-    """`commit` is also told whether its page is the first."""
     matched = await asyncio.to_thread(_in_order, host, wanted)
     planner, done, reasons, plans = Planner(host, clock.now()), 0, _Groups(), _Groups()
     progress["total"] = len(matched)
     while done < len(matched):
         moves = await asyncio.to_thread(planner.moves, matched[done : done + _PAGE])
-        for move, result in zip(moves, await commit(moves, not done), strict=True):
+        for move, result in zip(moves, await commit(moves), strict=True):
             if isinstance(result, str):
                 reasons.add(move, {"reason": result})
             elif result:

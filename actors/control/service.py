@@ -65,7 +65,7 @@ class Commands:
             left_alone = sum(isinstance(result, str) for result in results)
             return len(results) - left_alone, left_alone
 
-        async def commit(moves: list[latest.Move], _first: bool) -> Any:
+        async def commit(moves: list[latest.Move]) -> Any:
             nonlocal entry
             if dry_run:
                 return await self._commit(events.on_behalf, by[0], latest.retry_each, moves, True)

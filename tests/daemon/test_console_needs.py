@@ -32,7 +32,7 @@ def test_each_need_is_counted_as_its_list_and_mended_by_its_button(daemon, partn
     daemon.start(**FLOWS)
     orders = [daemon.wait(daemon.trigger("orders", f"A-{n}"), "failed")["id"] for n in range(3)]
     stock, _, slow = map(daemon.trigger, ("stock", "refunds", "slow"))
-    for name in ("..", "a/b"):
+    for name in ("..", "."):
         daemon.wait(daemon.trigger("meter", name), "completed")
     daemon.post("/api/runs/retry", {"flow": "orders"})
     until(lambda: len(partner.to("/charge")) == 6 and daemon.counts()["failed"] == 3, "them to fail again")
@@ -113,7 +113,7 @@ def test_each_need_is_counted_as_its_list_and_mended_by_its_button(daemon, partn
         link(page, "slow").click()
         expect(page.locator("#state")).to_contain_text("This flow was removed")
 
-        for name in ("..", "a/b"):
+        for name in ("..", "."):
             visit("/devices")
             link(page, name).click()
             expect(page.locator("h1")).to_have_text(f"Devices / {name}")
