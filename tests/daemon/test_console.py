@@ -48,7 +48,7 @@ def test_the_printed_link_leads_to_a_failure_that_is_inspected_and_retried(page,
     first, second = failed(daemon, "orders"), failed(daemon, "orders")
 
     page.goto(re.search(r"http\S+/login\?code=\S+", daemon.log)[0])
-    link(page, "orders").click()
+    link(page.locator("#flows"), "orders").click()
     link(page, first).first.click()
     expect(page.locator("#card .message")).to_have_text(daemon.run(first)["error"]["message"])
     step = page.locator("#step")
@@ -86,7 +86,7 @@ def test_a_flow_that_paused_itself_is_edited_deployed_and_resumed(page, daemon):
     sign_in(page, daemon)
     expect(page.locator(".reason")).to_contain_text("Paused itself")
     expect(page.get_by_text("Limited · failures_in_a_row")).to_be_visible()
-    link(page, "orders").click()
+    link(page.locator("#flows"), "orders").click()
     expect(page.locator("#editor")).to_contain_text("This flow comes from orders.yaml")
     source, problems = page.get_by_label("YAML"), page.locator("#problems")
     page.wait_for_load_state()
@@ -148,7 +148,7 @@ def test_the_keyboard_alone_stops_everything_lifts_the_stop_and_pauses_a_flow(pa
     until(lambda: daemon.run(run)["status"] == "completed", "the run to go on")
 
     # A paused flow moves to the top, and the focus must not fall on the button of the flow that takes its place.
-    row = page.get_by_role("row").filter(has_text="orders")
+    row = page.locator("#flows tr").filter(has_text="orders")
     press(button(row, "Pause"))
     expect(button(row, "Resume")).to_be_visible()
     assert row.locator(":focus").count() == 1
