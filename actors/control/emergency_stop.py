@@ -4,12 +4,14 @@ import threading
 from concurrent.futures import Future
 from pathlib import Path
 
+from ...engine.data.preconditions import Precondition
 from ...engine.data.rows import from_row
 from ...engine.records.stops import Stop
 from ...storage.layout import Table
 from ..base import clock
 from ..base.actor import log
 from ..base.stop_flag import StopFlag
+from ..state import tags
 from ..state.context import HostContext
 from ..state.messages import HaltAll, Job, settle
 from ..transitions.runs import emergency_stop
@@ -54,6 +56,11 @@ class EmergencyStop:
     def lift(self, by: str, how: str) -> Future[None]:
         with self._lock:
             return self._host.request(self._lift, by, how, self._calls, alone=True)
+
+    def lift_if(self, saw: Precondition, by: str, how: str) -> Future[None]:
+        with self._lock:  # so no stop can come between the check and the lift
+            saw.check(*tags.stop(self._host.flags.stop))
+            return self.lift(by, how)
 
     def _lift(self, commit: Commit, by: str, how: str, calls: int) -> None:
         commit.after(self._lower, calls, by)

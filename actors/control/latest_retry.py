@@ -45,7 +45,7 @@ def _in_order(host: HostContext, wanted: finding.Wanted) -> list[str]:
             run = runs.get(tx, run_id)
         return len(run.chain) if run and run.awaited_at else 0
 
-    matched = sorted(finding.every(host.store, wanted))
+    matched = wanted.chosen(finding.every(host.store, wanted))
     return sorted(matched, key=depth, reverse=True)
 
 

@@ -4,9 +4,11 @@ import asyncio
 import time
 from bisect import bisect
 from collections.abc import Callable, Iterator
+from functools import wraps
 from itertools import islice, takewhile
 from typing import Any
 
+from ...engine.data.preconditions import Precondition
 from ...engine.data.values import Json, dump_json
 from ...engine.records.alert_rule import AlertRule
 from ...storage.layout import Table
@@ -14,7 +16,7 @@ from ...storage.store import Tx
 from ...storage.tables import dead_letters, maps, runs
 from ...storage.tables.tokens import Token
 from ..base import clock
-from ..state import finding, finding_letters
+from ..state import finding, finding_letters, outcomes, tags
 from ..state.context import HostContext
 from ..transitions import tokens
 from ..transitions.intake import accept
@@ -23,6 +25,7 @@ from ..transitions.reporting import events
 from ..transitions.runs import guard_actions, latest, recovery
 from ..transitions.steps import approvals, devices, fetching, memory, signals
 from ..transitions.steps import maps as map_changes
+from ..writer.commit import Commit
 from . import latest_retry
 from .latest import Planner
 
@@ -42,14 +45,30 @@ class Commands:
             return await self._commit(recovery.retry, run, from_step, True)
         return await self._change(by, "retry", run, recovery.retry, run, from_step)
 
-    async def retry_all(self, by: By, target: str, wanted: finding.Wanted) -> Tally:
-        matched = await asyncio.to_thread(lambda: sorted(finding.every(self._host.store, wanted)))
+    async def retry_all(self, by: By, target: str, wanted: finding.Wanted, follow: str | None = None) -> Tally:
+        return await self._change_runs(by, "retry", target, wanted, follow, recovery.retry_matching, wanted.code)
+
+    async def cancel_all(self, by: By, target: str, wanted: finding.Wanted, follow: str | None = None) -> Tally:
+        return await self._change_runs(by, "cancel", target, wanted, follow, recovery.cancel, by[0])
+
+    async def _change_runs(
+        self, by: By, action: str, target: str, wanted: finding.Wanted, follow: str | None, *mending: Any
+    ) -> Tally:
+        matched = await asyncio.to_thread(wanted.chosen, finding.every(self._host.store, wanted))
 
         def still_so(tx: Tx, after: str | None) -> Iterator[str]:
             later = (runs.get(tx, matched[at]) for at in range(bisect(matched, after or ""), len(matched)))
             return (run.id for run in later if run and run.status in wanted.statuses)
 
-        return await self._change_all(by, "retry", target, still_so, recovery.retry_matching, wanted.code)
+        if follow:
+            self._follow(follow, matched)
+        return await self._change_all(by, action, target, still_so, _if_run_as_seen, wanted, *mending)
+
+    def _follow(self, name: str, run_ids: list[str]) -> None:
+        followed = self._host.flags.followed
+        followed[name] = outcomes.Followed(clock.now(), run_ids)
+        if len(followed) > outcomes.MOST_KEPT:
+            del followed[next(iter(followed))]
 
     async def retry_latest(self, by: By, run: str, dry_run: bool) -> Any:
         (move,) = await asyncio.to_thread(Planner(self._host, clock.now()).moves, [run])
@@ -93,15 +112,22 @@ class Commands:
         return await self._change(by, action, letter, _LETTER_ACTIONS[action], letter)
 
     async def change_letters(
-        self, by: By, action: str, target: str, wanted: finding.Wanted, reasons: list[str]
+        self, by: By, action: str, target: str, wanted: finding.Wanted, reasons: list[str], follow: str | None = None
     ) -> Tally:
-        matched = await asyncio.to_thread(lambda: sorted(finding_letters.every(self._host.store, wanted, reasons)))
+        matched = await asyncio.to_thread(wanted.chosen, finding_letters.every(self._host.store, wanted, reasons))
 
         def still_kept(tx: Tx, after: str | None) -> Iterator[str]:
             later = (matched[at] for at in range(bisect(matched, after or ""), len(matched)))
             return (letter for letter in later if dead_letters.get(tx, letter))
 
-        return await self._change_all(by, action, target, still_kept, _LETTER_ACTIONS[action])
+        def their_runs() -> list[str]:
+            with self._host.store.reading() as tx:
+                return [letter.run for one in matched if (letter := dead_letters.get(tx, one))]
+
+        if follow:
+            self._follow(follow, await asyncio.to_thread(their_runs))
+        mend = _LETTER_ACTIONS[action]
+        return await self._change_all(by, action, target, still_kept, _if_letter_as_seen, wanted, mend)
 
     async def set_paused(self, by: By, flow: str, paused: bool) -> None:
         await self._commit(guard_actions.pause if paused else guard_actions.resume, flow, *by)
@@ -115,22 +141,27 @@ class Commands:
     async def set_cursor(self, by: By, flow: str, trigger: str, cursor: Json) -> None:
         await self._change(by, "cursor", flow, fetching.set_cursor, flow, trigger, cursor)
 
-    async def save_entry(self, by: By, name: str, key: str, value: Json) -> Any:
-        return await self._change(by, "map", name, map_changes.save, name, key, value, key=key)
+    async def save_entry(self, by: By, name: str, key: str, value: Json, saw: Precondition) -> Any:
+        save = _if_as_seen(saw, lambda tx: tags.entry(tx, name, key), map_changes.save)
+        return await self._change(by, "map", name, save, name, key, value, key=key)
 
     async def retry_blocked(self, by: By, name: str, key: str) -> Tally:
         return await self._change_all(
             by, "retry", f"map={name}", lambda tx, after: maps.blocked(tx, name, key, after), map_changes.retry_blocked
         )
 
-    async def delete_entry(self, by: By, name: str, key: str) -> None:
-        await self._change(by, "unmap", name, map_changes.delete, name, key, key=key)
+    async def delete_entry(self, by: By, name: str, key: str, saw: Precondition) -> None:
+        delete = _if_as_seen(saw, lambda tx: tags.entry(tx, name, key), map_changes.delete)
+        await self._change(by, "unmap", name, delete, name, key, key=key)
 
-    async def save_alert_rule(self, by: By, rule: AlertRule) -> None:
-        await self._change(by, "alert_rule", None, failure_notices.save_rule, rule)
+    async def save_alert_rule(self, by: By, rule: AlertRule, saw: Precondition) -> None:
+        await self._change(by, "alert_rule", None, _if_as_seen(saw, tags.alert_rule, failure_notices.save_rule), rule)
 
-    async def set_credit(self, by: By, balance: int | None, more: int) -> None:
-        transition = _nothing if await self._host.cluster.set_credit(balance, more) else credit.set_balance
+    async def set_credit(self, by: By, balance: int | None, more: int, saw: Precondition) -> None:
+        with self._host.store.reading() as tx:  # a cluster keeps its balance outside any commit
+            saw.check(*tags.balance(tx))
+        shared = await self._host.cluster.set_credit(balance, more)
+        transition = _nothing if shared else _if_as_seen(saw, tags.balance, credit.set_balance)
         await self._change(by, "credit", f"+{more}" if more else dump_json(balance), transition, balance, more)
 
     async def create_token(self, by: By, hashed: bytes, token: Token) -> None:
@@ -194,6 +225,27 @@ class Commands:
         finally:
             del host.flags.bulk[newest]
         return done, refused
+
+
+def _if_as_seen(saw: Precondition, tag: Callable[[Tx], tags.Tagged], change: Callable[..., Any]) -> Callable[..., Any]:
+    """The transition, with the check in its own commit."""
+
+    @wraps(change)
+    def checked(commit: Commit, *arguments: Any) -> Any:
+        saw.check(*tag(commit.tx))
+        return change(commit, *arguments)
+
+    return checked
+
+
+def _if_run_as_seen(commit: Commit, run_id: str, wanted: finding.Wanted, mend: Callable[..., Any], *rest: Any) -> Any:
+    run = commit.known_run(run_id)
+    return run.status in wanted.statuses and wanted.was_seen(run) and mend(commit, run_id, *rest)
+
+
+def _if_letter_as_seen(commit: Commit, letter: str, wanted: finding.Wanted, mend: Callable[..., Any]) -> Any:
+    run = commit.known_run(dead_letters.known_letter(commit.tx, letter).run)
+    return wanted.was_seen(run) and mend(commit, letter)
 
 
 def _nothing(*_arguments: Any) -> None: ...

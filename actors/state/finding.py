@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby, islice, takewhile
 
+from ...engine.data.errors import Refusal
 from ...engine.data.values import Json, as_text, unpack
 from ...engine.records.runs import STATUSES, Run
 from ...engine.steps.label import label_value
@@ -37,6 +38,20 @@ class Wanted:
     text: str | None = None
     identities: tuple[tuple[str, str], ...] = ()
     """Each flow and digest that `text` would be known by as a message's id."""
+    as_of: float | None = None
+    """When the caller looked. A run that has come, been sent back or ended since is left out."""
+    at_most: int | None = None
+
+    def was_seen(self, run: Run) -> bool:
+        return self.as_of is None or run.changed_at <= self.as_of
+
+    def chosen(self, matching: Iterable[str]) -> list[str]:
+        """The ids for a bulk change, oldest first."""
+        ids = sorted(matching)
+        if self.at_most is not None and len(ids) > self.at_most:
+            message = f"{len(ids)} match now, more than the {self.at_most} that you saw, so nothing was done"
+            raise Refusal(412, "changed", message, count=len(ids))
+        return ids
 
     @property
     def reads_data(self) -> bool:
@@ -145,6 +160,7 @@ class Search:
         fits = (
             run
             and run.status in wanted.statuses
+            and wanted.was_seen(run)
             and wanted.version in (None, run.version)
             and wanted.code in (None, (run.error or {}).get("code"))
             and all(labels.has(self._tx, run_id, label) for label in wanted.labels)

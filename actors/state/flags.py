@@ -32,6 +32,8 @@ class Flags:
         # control/service.py
         self.bulk: dict[str, dict[str, Any]] = {}
         """How far each bulk change has come."""
+        self.followed: dict[str, Any] = {}
+        """The latest bulk changes whose outcome was asked for, each a `Followed`."""
         # writer/actor.py
         self.store_fault: str | None = None
         self.commit_began_at = math.inf

@@ -103,21 +103,6 @@ def _present(run: Run, full: bool, as_json: bool) -> None:
 
 
 @connected
-def cancel(
-    api: Api,
-    run_id: RunId,
-    undo: Annotated[bool, typer.Option("--undo", help="First undo its finished steps, newest first.")] = False,
-    as_json: AsJson = False,
-) -> None:
-    """Cancel a run that has not ended."""
-    run = api.post(f"/runs/{segment(run_id)}/cancel", undo=undo or None)
-    if run.get("undoing"):
-        print_answer(run, as_json, f"{run['id']} is being undone; follow it with: fuseway show {run['id']}")
-    else:
-        print_answer(run, as_json, f"{run['id']} is ", state(run["status"]), "; it had nothing to undo" * undo)
-
-
-@connected
 def signal(
     api: Api,
     run_id: RunId,

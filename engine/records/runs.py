@@ -138,6 +138,11 @@ class Run:
     def ended(self) -> bool:
         return self.status in ENDED
 
+    @property
+    def changed_at(self) -> float:
+        """When it was accepted, sent back or ended, whichever was last."""
+        return max(self.accepted_at, self.queued_at, self.ended_at or 0)
+
     def ticket(self) -> Ticket:
         started = self.version is not None
         how = self.order, self.awaited_at is not None, self.item is not None, self.after_outage, self.batch or 1

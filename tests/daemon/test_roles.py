@@ -56,6 +56,8 @@ WHO_MAY = {
     "/api/events/{name}": {"POST": OPERATE},
     "/api/runs": {"GET": LOOK},
     "/api/runs/retry": {"POST": OPERATE},
+    "/api/runs/cancel": {"POST": OPERATE},
+    "/api/outcomes/{change}": {"GET": OPERATE},
     "/api/runs/{run}": {"GET": LOOK},
     "/api/runs/{run}/children": {"GET": LOOK},
     "/api/runs/{run}/retry": {"POST": OPERATE},
@@ -306,6 +308,7 @@ def test_every_change_is_in_the_audit_log_under_its_member(daemon, partner):
     change("POST", "/api/runs/{run}/signals/{name:path}", "signal", run, "go")
     change("POST", "/api/runs/{run}/cancel", "cancel", run)
     change("POST", "/api/runs/{run}/retry", "retry", run, json={})
+    change("POST", "/api/runs/cancel", "cancel", json={"flow": "waits"})
     change("POST", "/api/events/{name}", "event", "ping")
     change("POST", "/api/flows/{name}/runs", "trigger", "down")
     change("POST", "/api/dead-letters/{letter}/replay", "replay", letter())

@@ -1,7 +1,6 @@
 """Dead letters: looking at them, replay and discard."""
 
 import asyncio
-from collections.abc import Iterator
 
 from fastapi import APIRouter, Request
 
@@ -11,15 +10,13 @@ from ...engine.data.errors import Refusal
 from ...engine.data.values import Json
 from ...engine.records.alerts import LETTER_REASONS
 from ...engine.records.runs import STATUSES
-from ...storage.store import Tx
-from ...storage.tables import dead_letters
 from ...storage.tables.dead_letters import known_letter
 from ..auth.callers import Caller, Who
 from ..base.privacy import Sight
 from ..base.replies import Reply
 from ..base.views import letter_details, letter_view
-from .common import Paging, Sees, TheHost, flows_named, known_flows, one_of, options, takes
-from .run_filter import RunFilter, as_parameters, filter_in, hidden_from
+from .common import Paging, Sees, TheHost, known_flows, one_of, options, takes
+from .run_filter import BulkFilter, RunFilter, as_parameters, filter_in, hidden_from
 
 router = APIRouter(prefix="/api/dead-letters", tags=["dead letters"])
 _WARNING = "work that had already happened may happen again"
@@ -31,13 +28,9 @@ class LetterFilter(RunFilter):
     reason: str | None = None
 
 
-class LetterChoice(LetterFilter):
+class LetterChoice(BulkFilter):
+    reason: str | None = None
     all: bool = False
-
-
-def newest_letters(host: Host, tx: Tx, flow: str | None, reason: str | None, cursor: str | None) -> Iterator[str]:
-    reasons = one_of(reason, LETTER_REASONS, "reason")
-    return dead_letters.ids(tx, flows_named(host, flow), reasons, after=cursor, backwards=True)
 
 
 @router.get("", openapi_extra=as_parameters(LetterFilter))
@@ -67,18 +60,18 @@ async def _change_all(host: Host, who: Who, sight: Sight, request: Request, acti
     if request.query_params:  # or more letters would be changed than were meant
         raise Refusal(400, "bad_request", "give the filter as a JSON body, not in the query")
     asked = await options(request, LetterChoice)
-    if not (asked.all or any(value not in (None, "") for name, value in asked if name not in ("all", "count"))):
-        raise Refusal(400, "bad_request", 'give a filter, such as a flow or a reason, or {"all": true}')
+    asked.check_narrowed()
     known_flows(host, asked.flow)
     wanted = asked.wanted(host, sight, one_of(asked.status, STATUSES, "status"))
     reasons, hidden = one_of(asked.reason, LETTER_REASONS, "reason"), hidden_from(wanted)
     if asked.count:
         return {"count": await asyncio.to_thread(finding_letters.count, host.store, wanted, reasons)} | hidden
     target = asked.described(reason=asked.reason)
-    done, skipped = await host.commands.change_letters(who.signature, action, target, wanted, reasons)
+    name, outcome = asked.following(host)
+    done, skipped = await host.commands.change_letters(who.signature, action, target, wanted, reasons, name)
     if action == "discard":
-        return {"discarded": done} | hidden
-    return {"replayed": done, "skipped": skipped, "warning": _WARNING} | hidden
+        return {"discarded": done} | hidden | outcome
+    return {"replayed": done, "skipped": skipped, "warning": _WARNING} | hidden | outcome
 
 
 @router.get("/{letter}")

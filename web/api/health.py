@@ -1,5 +1,6 @@
 """How the host is doing."""
 
+import time
 from collections import Counter
 from itertools import islice
 
@@ -91,6 +92,7 @@ async def status(host: TheHost, caller: Caller, sight: Sees) -> Reply:
             "runs": runs,
             "dead_letters": dead_letters,
             "workers": workers,
+            "now": format_time(time.time()),
             "bulk": list(host.flags.bulk.values()),
             "store_bytes": store_bytes,
             "problems": await problems_view(host, caller.member),

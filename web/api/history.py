@@ -4,11 +4,14 @@ import time
 
 from fastapi import APIRouter, Request
 
+from ...actors.state import tags
+from ...engine.data.preconditions import etag_of
 from ...engine.records.alert_rule import AlertRule
 from ...engine.records.alerts import SEVERITIES
 from ...storage.tables import logs
 from ...storage.tables.replicated import alert_rule
 from ..auth.callers import Caller
+from ..base.preconditions import Saw, tagged
 from ..base.replies import Reply
 from ..base.report import report
 from .common import Paging, Sees, TheHost, one_of, options, takes
@@ -29,14 +32,15 @@ def list_alerts(host: TheHost, page: Paging, flow: str | None = None, kind: str 
 @router.get("/alert-rule")
 async def get_alert_rule(host: TheHost) -> Reply:
     with host.store.reading() as tx:
-        return Reply(alert_rule(tx).model_dump())
+        return Reply(alert_rule(tx).model_dump(), headers=tagged(tags.alert_rule(tx).etag))
 
 
 @router.put("/alert-rule", openapi_extra=takes(AlertRule))
-async def put_alert_rule(host: TheHost, caller: Caller, request: Request) -> Reply:
+async def put_alert_rule(host: TheHost, caller: Caller, request: Request, saw: Saw) -> Reply:
     """Replaces the rule: a field that is left out takes its default."""
-    await host.commands.save_alert_rule(caller.signature, await options(request, AlertRule))
-    return await get_alert_rule(host)
+    rule = await options(request, AlertRule)
+    await host.commands.save_alert_rule(caller.signature, rule, saw)
+    return Reply(rule.model_dump(), headers=tagged(etag_of(rule.model_dump())))
 
 
 @router.get("/report")

@@ -2,9 +2,11 @@
 
 from fastapi import APIRouter, Request
 
+from ...engine.data.preconditions import etag_of
 from ...storage.tables import maps
 from ...storage.tables.maps import no_such_entry
 from ..auth.callers import Caller
+from ..base.preconditions import Saw, tagged
 from ..base.replies import Reply
 from .common import Paging, TheHost, body_value, label, takes
 
@@ -29,22 +31,27 @@ async def list_entries(host: TheHost, name: str, page: Paging) -> Reply:
 async def get_entry(host: TheHost, name: str, key: str) -> Reply:
     with host.store.reading() as tx:
         if found := maps.get(tx, label(name), label(key)):
-            return Reply({"map": name, "key": key, "value": found[0]})
+            return Reply({"map": name, "key": key, "value": found[0]}, headers=tagged(etag_of(found[0])))
     raise no_such_entry(name, key)
 
 
 @router.put("/{name}/{key:path}", openapi_extra=takes())
-async def put_entry(host: TheHost, name: str, key: str, caller: Caller, request: Request, retry: bool = False) -> Reply:
+async def put_entry(
+    host: TheHost, name: str, key: str, caller: Caller, request: Request, saw: Saw, retry: bool = False
+) -> Reply:
     """The body is `{"value": VALUE}`, or the value itself. `blocked` are the runs that failed for want of it."""
     name, key = label(name), label(key)
     value = await body_value(request, host.catalog.settings.limits.message_size)
     value = value["value"] if isinstance(value, dict) and list(value) == ["value"] else value
-    blocked = await host.commands.save_entry(caller.signature, name, key, value)
+    blocked = await host.commands.save_entry(caller.signature, name, key, value, saw)
     retried = (await host.commands.retry_blocked(caller.signature, name, key))[0] if retry else 0
-    return Reply({"map": name, "key": key, "value": value, "blocked": blocked, "retried": retried})
+    return Reply(
+        {"map": name, "key": key, "value": value, "blocked": blocked, "retried": retried},
+        headers=tagged(etag_of(value)),
+    )
 
 
 @router.delete("/{name}/{key:path}")
-async def delete_entry(host: TheHost, name: str, key: str, caller: Caller) -> Reply:
-    await host.commands.delete_entry(caller.signature, label(name), label(key))
+async def delete_entry(host: TheHost, name: str, key: str, caller: Caller, saw: Saw) -> Reply:
+    await host.commands.delete_entry(caller.signature, label(name), label(key), saw)
     return Reply({"map": name, "key": key})

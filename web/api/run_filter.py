@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Annotated, Any, TypeVar
 
 from pydantic import Field
@@ -60,11 +61,16 @@ class RunFilter(Model):
     since: Annotated[float, reads_with(_read_moment, str)] | None = Field(None, description="A time, or such as 2h.")
     until: Annotated[float, reads_with(_read_moment, str)] | None = Field(None, description="A time, or such as 2h.")
     q: Annotated[str, reads_with(_read_text, str)] | None = Field(None, description="Text to search for.")
+    as_of: Annotated[float, reads_with(_read_moment, str)] | None = Field(
+        None, description="When you looked. Leaves out the runs that have come, been sent back or ended since."
+    )
     count: bool = Field(False, description="Gives the number of runs that match, and changes none.")
 
     @classmethod
     def expand(cls, written: Json) -> Json:
-        for name in ("version", "label", "since", "until", "q") if isinstance(written, dict) else ():
+        for name in (
+            ("version", "label", "since", "until", "q", "as_of", "at_most") if isinstance(written, dict) else ()
+        ):
             if written.get(name, "") is None:  # a script's missing value must not widen a bulk change
                 raise ValueError(f"{name}: it cannot be null; leave it out to match every run")
         return super().expand(written)
@@ -84,6 +90,7 @@ class RunFilter(Model):
             code=self.code,
             text=self.q,
             identities=tuple(_identities(host, readable, self.q)) if self.q else (),
+            as_of=self.as_of,
         )
 
     def described(self, **more: str | None) -> str:
@@ -95,10 +102,34 @@ class RunFilter(Model):
             version=str(self.version or ""),
             since=when(self.since),
             until=when(self.until),
+            as_of=when(self.as_of),
             label=",".join(f"{name}:…" for name, _ in self.label or ()),
             q=self.q and "…",
             **more,
         )
+
+
+class BulkFilter(RunFilter):
+    at_most: Annotated[int, whole_number(0, 10**12)] | None = Field(
+        None, description="The count that you saw. If more match, the answer is 412 and nothing is done."
+    )
+    follow: bool = Field(False, description="Adds `outcome`, the address that tells what becomes of the runs.")
+
+    def wanted(self, host: Host, sight: Sight, statuses: list[str]) -> Wanted:
+        return replace(super().wanted(host, sight, statuses), at_most=self.at_most)
+
+    def check_narrowed(self) -> None:
+        """For a change that cannot take everything unless `all` says so."""
+        others = ("count", "as_of", "at_most", "follow")
+        if not any(
+            value is not None and value is not False and value != "" for name, value in self if name not in others
+        ):
+            raise Refusal(400, "bad_request", 'give a filter, such as a flow or a status, or {"all": true}')
+
+    def following(self, host: Host) -> tuple[str | None, dict[str, Json]]:
+        """The name under which the change is followed, and what the answer says of it."""
+        name = host.run_ids.new(time.time()) if self.follow else None
+        return name, {"outcome": f"/api/outcomes/{name}"} if name else {}
 
 
 def _first_id(seconds: float) -> str:

@@ -10,7 +10,7 @@ from ...actors.state import finding
 from ...engine.data.errors import Refusal
 from ...engine.data.values import Json
 from ...engine.reading.model import Model
-from ...engine.records.runs import RETRYABLE, STATUSES
+from ...engine.records.runs import RETRYABLE, STATUSES, UNFINISHED
 from ..auth.callers import Caller
 from ..base.incoming import Incoming, counting_oversize
 from ..base.privacy import Sight
@@ -29,7 +29,7 @@ from .common import (
     options,
     takes,
 )
-from .run_filter import RunFilter, as_parameters, filter_in, hidden_from
+from .run_filter import BulkFilter, RunFilter, as_parameters, filter_in, hidden_from
 
 router = APIRouter(prefix="/api/runs", tags=["runs"])
 _NOT_TOLD = "it cannot go on with the latest version; a manager who tries is told why"
@@ -41,7 +41,11 @@ class RetryOptions(Model):
     latest: bool = Field(False, description="Goes on with the flow's current version.")
 
 
-class RetryFilter(RunFilter):
+class CancelFilter(BulkFilter):
+    all: bool = False
+
+
+class RetryFilter(BulkFilter):
     latest: bool = Field(False, description="Goes on with each flow's current version.")
     dry_run: bool = Field(False, description="With `latest`: says what would happen, and changes nothing.")
 
@@ -77,6 +81,8 @@ async def retry_runs(host: TheHost, caller: Caller, sight: Sees, request: Reques
     asked = await options(request, RetryFilter)
     if asked.dry_run and not asked.latest:
         raise Refusal(400, "bad_request", "dry_run goes with latest; 'count' says how many runs match")
+    if asked.follow and asked.latest:
+        raise Refusal(400, "bad_request", "give either follow or latest")
     known_flows(host, asked.flow)
     wanted = asked.wanted(host, sight, one_of(asked.status or "failed", RETRYABLE, "status"))
     if asked.count:
@@ -85,8 +91,25 @@ async def retry_runs(host: TheHost, caller: Caller, sight: Sees, request: Reques
         tally = await host.commands.retry_all_latest(caller.signature, asked.described(), wanted, asked.dry_run)
         groups = {key: [_as_seen(sight, one["flow"], one) for one in tally[key]] for key in ("reasons", "plans")}
         return Reply(tally | groups | hidden_from(wanted))
-    retried, skipped = await host.commands.retry_all(caller.signature, asked.described(), wanted)
-    return Reply({"retried": retried} | ({"skipped": skipped} if skipped else {}) | hidden_from(wanted))
+    name, outcome = asked.following(host)
+    retried, skipped = await host.commands.retry_all(caller.signature, asked.described(), wanted, name)
+    return Reply({"retried": retried} | ({"skipped": skipped} if skipped else {}) | hidden_from(wanted) | outcome)
+
+
+@router.post("/cancel", openapi_extra=takes(CancelFilter))
+async def cancel_runs(host: TheHost, caller: Caller, sight: Sees, request: Request) -> Reply:
+    """Cancels every run that matches and has not ended."""
+    if request.query_params:  # or more runs would be cancelled than were meant
+        raise Refusal(400, "bad_request", "give the filter as a JSON body, not in the query")
+    asked = await options(request, CancelFilter)
+    asked.check_narrowed()
+    known_flows(host, asked.flow)
+    wanted = asked.wanted(host, sight, one_of(asked.status, UNFINISHED, "status"))
+    if asked.count:
+        return Reply({"count": await asyncio.to_thread(finding.count, host.store, wanted)} | hidden_from(wanted))
+    name, outcome = asked.following(host)
+    cancelled, _ = await host.commands.cancel_all(caller.signature, asked.described(), wanted, name)
+    return Reply({"cancelled": cancelled} | hidden_from(wanted) | outcome)
 
 
 @router.get("/{run}")

@@ -6,11 +6,13 @@ import time
 from fastapi import APIRouter, Request
 
 from ...actors.host import Host
+from ...actors.state import tags
 from ...engine.data.errors import Refusal
 from ...engine.data.values import Json
 from ...engine.reading.model import Model
 from ...storage.tables import guards
 from ..auth.callers import Caller, Who
+from ..base.preconditions import Saw, tagged
 from ..base.replies import Reply
 from ..base.views import when
 from .common import TheHost, options, takes
@@ -51,7 +53,7 @@ async def _others_follow(host: Host, *, stopped: bool) -> None:
 
 @router.get("")
 async def get_stop(host: TheHost) -> Reply:
-    return Reply(stop_view(host))
+    return Reply(headers=tagged(tags.stop(host.flags.stop).etag), content=stop_view(host))
 
 
 @router.post("", openapi_extra=takes(Confirmation))
@@ -64,12 +66,13 @@ async def stop(host: TheHost, caller: Caller, request: Request) -> Reply:
 
 
 @router.delete("")
-async def lift(host: TheHost, caller: Caller, retry: bool = False) -> Reply:
+async def lift(host: TheHost, caller: Caller, saw: Saw, retry: bool = False) -> Reply:
     """`runs` are those that the stop ended, on every host in reach; `retry` continues them."""
+    saw.check(*tags.stop(host.flags.stop))
     resumed = stop_view(host)["flows"]
     # Queued before the lift, or a later run with the same key would start first.
     parts = await _of_every_host(host, caller, retry=True) if retry else []
-    await asyncio.wrap_future(host.emergency.lift(*caller.signature))
+    await asyncio.wrap_future(host.emergency.lift_if(saw, *caller.signature))
     await _others_follow(host, stopped=False)
     parts += await _of_every_host(host, caller, retry=retry)
     ended, retried = dict.fromkeys(run for runs, _ in parts for run in runs), sum(retried for _, retried in parts)

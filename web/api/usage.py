@@ -14,6 +14,7 @@ from ...storage.store import Tx
 from ...storage.tables import counts, credit_account
 from ...storage.tables.period_counts import month_of
 from ..auth.callers import Caller
+from ..base.preconditions import Saw
 from ..base.replies import Reply
 from .common import TheHost, options, takes
 
@@ -56,10 +57,10 @@ class CreditChange(Model):
 
 
 @router.put("/credit", openapi_extra=takes(CreditChange))
-async def put_credit(host: TheHost, caller: Caller, request: Request) -> Reply:
+async def put_credit(host: TheHost, caller: Caller, request: Request, saw: Saw) -> Reply:
     """Sets the balance (null for none), or adds to it."""
     wanted = await options(request, CreditChange)
     if len(wanted.model_fields_set) != 1 or (wanted.add is None and "add" in wanted.model_fields_set):
         raise Refusal(400, "bad_request", 'send {"balance": N or null}, or {"add": N}')
-    await host.commands.set_credit(caller.signature, wanted.balance, wanted.add or 0)
+    await host.commands.set_credit(caller.signature, wanted.balance, wanted.add or 0, saw)
     return usage(host)

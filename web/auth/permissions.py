@@ -43,6 +43,7 @@ _ROUTES: dict[May | Open, str] = {
         POST /api/flows/{name}/runs, POST /api/events/{name},
         POST /api/flows/{name}/pause, POST /api/flows/{name}/resume, POST /api/stop, DELETE /api/stop,
         POST /api/runs/retry, POST /api/runs/{run}/retry, POST /api/runs/{run}/cancel,
+        POST /api/runs/cancel, GET /api/outcomes/{change},
         POST /api/runs/{run}/signals/{name:path},
         POST /api/dead-letters/replay, POST /api/dead-letters/{letter}/replay,
         POST /api/dead-letters/discard, DELETE /api/dead-letters/{letter}

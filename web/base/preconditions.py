@@ -16,4 +16,8 @@ async def _read(request: Request) -> Precondition:
     return Precondition(tags("if-match"), tags("if-none-match"))
 
 
+def tagged(etag: str | None) -> dict[str, str]:
+    return {"etag": etag} if etag else {}
+
+
 Saw = Annotated[Precondition, Depends(_read)]

@@ -8,6 +8,7 @@ from fastapi import APIRouter, Request
 from starlette.responses import RedirectResponse, Response
 
 from ...engine.data.errors import Refusal
+from ...engine.data.preconditions import etag_of
 from ...engine.data.values import Json, dump_json
 from ...storage.store import Tx
 from ...storage.tables import maps, runs
@@ -32,8 +33,13 @@ def _blocking(tx: Tx, sight: Sight, name: str) -> Iterator[dict[str, Json]]:
 def _form(key: str, found: list[Json]) -> dict[str, Json]:
     """Text that a field would not give back as it is goes in as JSON."""
     value = found[0] if found else ""
-    plain = isinstance(value, str) and value.isprintable()
-    return {"key": key, "value": value if plain else dump_json(value), "json": not plain}
+    plain = isinstance(value, str) and value.isprintable() and (bool(value.strip()) or not found)
+    return {
+        "key": key,
+        "value": value if plain else dump_json(value),
+        "json": not plain,
+        "tag": etag_of(value) if found else "",
+    }
 
 
 @router.get("/maps")
@@ -63,7 +69,7 @@ def map_page(request: Request, host: TheHost, name: str, page: Paging, sight: Se
         request,
         "map.html",
         name=name,
-        entries=entries,
+        entries=[(key, value, etag_of(value)) for key, value in entries],
         more=more,
         blocking=blocking[:_MOST_KEYS],
         more_blocking=len(blocking) > _MOST_KEYS,

@@ -9,12 +9,14 @@ from fastapi import Request
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
+from ...actors.state import tags
 from ...engine.data.errors import Refusal
 from ...engine.data.units import format_duration
 from ...engine.data.values import Json, as_text
 from ...engine.settings.members import ROLES
 from ..api.stop import stop_view
 from .diagram import caught_in
+from .paging import page_links
 
 HEADERS = {
     "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -68,10 +70,12 @@ def render(request: Request, template: str, status: int = 200, /, **content: Any
         return quote(request.scope["path"]) + (f"?{urlencode(query)}" if query else "")
 
     who, sessions = getattr(request.state, "who", None), request.app.state.sessions
+    stop_tag = tags.stop(request.app.state.host.flags.stop).etag  # read first, so that it is never newer than the page
     page = templates.get_template(template).render(
         member=who and who.member,
         may={may.name.lower() for may in ROLES[who.member.role]} if who else set(),
         stop=stop_view(request.app.state.host) if who else None,
+        stop_tag=stop_tag,
         faults=request.app.state.host.faults.view() if who else [],
         cluster=request.app.state.host.cluster.view() if who else None,
         has_connections=bool(request.app.state.host.catalog.settings.connections),
@@ -79,6 +83,7 @@ def render(request: Request, template: str, status: int = 200, /, **content: Any
         or sessions.csrf_token(request.cookies.get(sessions.cookie_name, "")),
         section=request.scope["path"].split("/")[1] or "flows",
         here=here,
+        page_links=lambda more: page_links(request.query_params, here, more),
         **content,
     )
     return HTMLResponse(page.encode(errors="replace"), status, HEADERS)

@@ -1,14 +1,10 @@
 """The list of runs, and one run's page."""
 
-import time
-
 from fastapi import APIRouter, Request
 from starlette.responses import Response
 
 from ...actors.state import finding
 from ...actors.state.explain import Explainer
-from ...engine.data.errors import Refusal
-from ...engine.data.units import parse_duration, parse_time
 from ...engine.data.values import Json
 from ...engine.records.runs import STATUSES
 from ..api.common import Paging, Sees, TheHost, one_of
@@ -16,41 +12,25 @@ from ..api.run_filter import RunFilter, hidden_from, read_filter
 from ..base.run_story import child_ids, child_view
 from ..base.views import live_calls, run_details, run_view, stored_run
 from .diagram import draw
+from .filters import Filtering
 from .rendering import render
 
 router = APIRouter()
 
 
 @router.get("/runs")
-def runs_page(
-    request: Request,
-    host: TheHost,
-    page: Paging,
-    sight: Sees,
-    flow: str = "",
-    status: str = "",
-    within: str = "",
-    before: str = "",
-    q: str = "",
-    label: str = "",
-) -> Response:
-    try:
-        until = parse_time(before).timestamp() if before else time.time()
-        since = until - parse_duration(within) if within else None
-    except ValueError as error:
-        raise Refusal(400, "bad_request", str(error)) from None
-    given = {"flow": flow, "q": q.strip(), "label": label}
-    asked = read_filter({name: value for name, value in given.items() if value}, RunFilter)
-    asked.since, asked.until = since, until if before else None
-    search = asked.wanted(host, sight, one_of(status, STATUSES, "status"))
+def runs_page(request: Request, host: TheHost, page: Paging, sight: Sees, filters: Filtering) -> Response:
+    asked = read_filter(filters.for_api, RunFilter)
+    search = asked.wanted(host, sight, one_of(asked.status, STATUSES, "status"))
     with host.store.reading() as tx:
         found, more = finding.page(tx, search, page.cursor, page.limit)
     return render(
         request,
         "runs.html",
         runs=[sight.run(run_view(run)) for run in found],
-        wanted={"flow": flow, "status": status, "within": within, "before": before, "q": q, "label": label},
-        flows=host.catalog.flows,
+        wanted=filters.fields,
+        seen=filters.for_api | {"as_of": filters.as_of},
+        flows=sorted({*host.catalog.flows, asked.flow or ""} - {""}),
         statuses=STATUSES,
         more=more,
         unsearched=bool(hidden_from(search)),

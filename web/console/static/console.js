@@ -5,8 +5,16 @@
 //   data-visit         go to the address in that part of the reply
 //   data-reset         empty the form afterwards, so that Enter cannot repeat it
 //   data-open          show that dialog, with its fields set from data-fill (JSON)
-// In data-done and data-then, {name} is that part of the reply. A form's field may have data-type: number or list.
-import { ask, call, fill, tell } from "./requests.js";
+//   data-match         the tag of what the person saw, or "" if they saw that there was none; a dialog takes its opener's
+//   data-names         the field that names the thing; with another name in it, the thing must be new
+//   data-on-change     if the tag is stale: "ask" whether to replace, or "merge" the other change into the form
+//   data-fresh         this dialog is emptied each time that it opens
+// In data-confirm, {name} is a form's field. In data-done and data-then, {name} is that part of the reply. A form's field may have data-type: number or list.
+import { ask, call, exchange, fill, tell } from "./requests.js";
+import { misaimed } from "./aim.js";
+import { changeAll } from "./bulk.js";
+import { merge, saved } from "./drafts.js";
+import "./filters.js";
 import { refresh, show } from "./live.js";
 import { goToLine, setOnFailure } from "./editor.js";
 
@@ -30,14 +38,44 @@ async function agreesToRepeat(path, body) {
   return ask(`${repeated}Calls from here on get new idempotency keys.`, "Retry from here");
 }
 
-async function offerRetry(path, body, blocked) {
+async function offerRetry(path, body, blocked, etag) {
   const runs = blocked.length === 1 ? "1 run" : `${blocked.length} runs`;
   if (await ask(`Saved. This entry was blocking ${runs}.`, `Retry ${runs}`, "Not now")) {
-    tell(`${(await call("PUT", `${path}?retry=true`, body)).retried} retried.`);
+    tell(`${(await call("PUT", `${path}?retry=true`, body, asSeen(etag))).retried} retried.`);
   }
 }
 
-async function act(source, button) {
+function asSeen(tag) {
+  if (tag === undefined) return {};
+  return tag ? { "If-Match": tag } : { "If-None-Match": "*" };
+}
+
+function tagOf(source) {
+  const naming = source.elements?.[source.dataset.names];
+  return naming && naming.value !== naming.defaultValue ? "" : source.closest("[data-match]")?.dataset.match;
+}
+
+async function submit(source, path, body, tag) {
+  try {
+    return await exchange(source.dataset.method ?? "POST", path, body, asSeen(tag));
+  } catch (error) {
+    if (error.code !== "changed") throw error;
+    const { onChange } = source.dataset;
+    if (onChange === "ask") {
+      const question = `${error.message[0].toUpperCase()}${error.message.slice(1)}. Save yours in its place?`;
+      return (await ask(question, "Replace it")) ? submit(source, path, body, error.etag ?? "") : null;
+    }
+    if (onChange === "merge") await merge(source);
+    else {
+      source.closest("dialog")?.close();
+      tell(error.message, true);
+    }
+    await refresh();
+    return null;
+  }
+}
+
+async function act(source, button, doubt) {
   const data = source.dataset;
   const fields = source instanceof HTMLFormElement ? fieldsOf(source) : {};
   const path = fill(data.api, fields, encodeURIComponent);
@@ -46,9 +84,14 @@ async function act(source, button) {
   if (source.ariaBusy) return;
   source.ariaBusy = "true"; // a double click must not run it twice
   try {
-    if (data.confirm && !(await ask(data.confirm, button.textContent))) return;
+    const tag = tagOf(source);
+    const question = data.confirm && source instanceof HTMLFormElement ? fill(data.confirm, fields) : (data.confirm ?? doubt);
+    if (question && !(await ask(question, button.textContent))) return;
     if ("rehearse" in data && !(await agreesToRepeat(path, body))) return;
-    const reply = await call(data.method ?? "POST", path, body);
+    const answer = await submit(source, path, body, tag);
+    if (!answer) return;
+    const { content: reply, etag } = answer;
+    if ("keep" in data) saved(source, fields, etag);
     if (data.visit) return location.assign(reply[data.visit]);
     if (data.then) return location.assign(fill(data.then, reply, encodeURIComponent));
     const dialog = source.closest("dialog");
@@ -56,7 +99,7 @@ async function act(source, button) {
     dialog?.querySelector("form")?.reset();
     if ("reset" in data) source.reset();
     if (data.done) tell(fill(data.done, reply));
-    if (reply.blocked?.length) await offerRetry(path, body, reply.blocked);
+    if (reply.blocked?.length) await offerRetry(path, body, reply.blocked, etag);
     await refresh();
   } catch (error) {
     tell(error.message, true);
@@ -65,8 +108,10 @@ async function act(source, button) {
   }
 }
 
-function open(dialog, values) {
-  for (const [name, value] of Object.entries(values)) dialog.querySelector("form").elements[name].value = value;
+function open(dialog, opener) {
+  if ("fresh" in dialog.dataset) dialog.querySelector("form").reset();
+  if ("match" in opener) dialog.dataset.match = opener.match;
+  for (const [name, value] of Object.entries(JSON.parse(opener.fill ?? "{}"))) dialog.querySelector("form").elements[name].value = value;
   dialog.showModal();
 }
 
@@ -74,9 +119,10 @@ document.addEventListener("click", (event) => {
   const target = event.target.closest("button, a, [data-line]");
   if (!target) return;
   const data = target.dataset;
-  if (data.open) open(document.getElementById(data.open), JSON.parse(data.fill ?? "{}"));
+  if (data.open) open(document.getElementById(data.open), data);
   else if ("close" in data) target.closest("dialog").close();
-  else if (data.api) act(target, target);
+  else if (data.api) act(target, target, misaimed(target, event));
+  else if (data.bulk) changeAll(target);
   else if (data.line) goToLine(Number(data.line));
   else if ("soft" in data && !(event.ctrlKey || event.metaKey || event.shiftKey)) show(target.href);
   else return;
@@ -90,8 +136,6 @@ document.addEventListener("submit", (event) => {
   else return;
   event.preventDefault();
 });
-
-document.addEventListener("change", ({ target }) => target.closest("form[data-auto]")?.submit());
 
 const theme = document.getElementById("theme");
 theme.value = document.documentElement.dataset.theme;

@@ -1,6 +1,10 @@
 // Keeps each [data-live] region as the server would render it now, while the page is in view.
+import { watchingRows } from "./aim.js";
+import { copyValue, isEdited } from "./fields.js";
+
 const EVERY_MS = 2000;
 const FOCUSABLE = "a, button, input, select, textarea, [tabindex]";
+const FIELDS = "input, select, textarea";
 const regions = [...document.querySelectorAll("[data-live]")];
 const rendered = new Map(regions.map((region) => [region, region.innerHTML]));
 let latest = 0;
@@ -16,13 +20,15 @@ function localise(root) {
 
 function inUse(region) {
   const selection = getSelection();
-  const typing = region.contains(document.activeElement) && document.activeElement.matches("input, select, textarea");
+  const typing = region.contains(document.activeElement) && document.activeElement.matches(FIELDS);
   return typing || (!selection.isCollapsed && region.contains(selection.anchorNode));
 }
 
 function purpose(control) {
-  const { api, method, open } = control.dataset;
-  return [control.tagName, control.name, control.getAttribute("href"), api, method, open].join(" ");
+  const { api, method, open, fill, body, bulk } = control.dataset;
+  const choice = control.matches("[type=checkbox], [type=radio]") && control.value;
+  const form = control.form?.dataset.api;
+  return [control.tagName, control.name, control.getAttribute("href"), api, method, open, fill, body, bulk, choice, form].join(" ");
 }
 
 // Rows move, so going by position would put the next Enter on another row's button.
@@ -33,13 +39,23 @@ function refocus(region, old) {
   (twin(old) ?? twin(old.closest("tr")?.querySelector("a")) ?? region).focus({ preventScroll: true });
 }
 
+function keepEdits(edited, region) {
+  const fields = [...region.querySelectorAll(FIELDS)];
+  for (const old of edited) {
+    const twin = fields.find((field) => purpose(field) === purpose(old));
+    if (twin) copyValue(old, twin);
+  }
+}
+
 function replace(region, fresh) {
+  const edited = [...region.querySelectorAll(FIELDS)].filter(isEdited);
   const focused = document.activeElement;
   const hadFocus = focused !== region && region.contains(focused);
   rendered.set(region, fresh.innerHTML);
   region.className = fresh.className;
   region.replaceChildren(...fresh.childNodes);
   localise(region);
+  keepEdits(edited, region);
   if (hadFocus) refocus(region, focused);
 }
 
@@ -52,11 +68,14 @@ export async function refresh(unasked = false) {
   if (!text || mine !== latest) return;
   const page = new DOMParser().parseFromString(text, "text/html");
   if (reply.ok) document.title = page.title;
-  for (const region of regions) {
-    const fresh = page.getElementById(region.id);
-    const busy = "held" in region.dataset || (unasked && inUse(region));
-    if (fresh && !busy && fresh.innerHTML !== rendered.get(region)) replace(region, fresh);
-  }
+  watchingRows(() => {
+    for (const region of regions) {
+      const fresh = page.getElementById(region.id);
+      if (!fresh || "held" in region.dataset || (unasked && inUse(region))) continue;
+      if (fresh.dataset.seen) region.dataset.seen = fresh.dataset.seen;
+      if (fresh.innerHTML !== rendered.get(region)) replace(region, fresh);
+    }
+  });
 }
 
 export async function show(address) {

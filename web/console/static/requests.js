@@ -8,12 +8,17 @@ export function send(method, path, body, headers = {}) {
 }
 
 export async function call(method, path, body, headers) {
+  return (await exchange(method, path, body, headers)).content;
+}
+
+// As `call`, with the tag of what the request left behind.
+export async function exchange(method, path, body, headers) {
   const reply = await send(method, path, body, headers).catch(() => {
     throw new Error("The daemon did not answer, so this may or may not have happened.");
   });
   const content = await reply.json();
-  if (!reply.ok) throw Object.assign(new Error(content.error.message), { status: reply.status, code: content.error.code });
-  return content;
+  if (!reply.ok) throw Object.assign(new Error(content.error.message), { status: reply.status, code: content.error.code, etag: content.error.etag });
+  return { content, etag: reply.headers.get("ETag") };
 }
 
 export function fill(pattern, values, escape = String) {
@@ -27,7 +32,7 @@ export function tell(text, isError = false) {
   hiding = setTimeout(() => (toast.hidden = true), isError ? 10000 : 4000);
 }
 
-function element(tag, properties, ...children) {
+export function element(tag, properties, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
   made.append(...children);
   return made;
