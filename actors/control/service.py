@@ -65,10 +65,8 @@ class Commands:
         return await self._change_all(by, action, target, still_so, _if_run_as_seen, wanted, *mending)
 
     def _follow(self, name: str, run_ids: list[str]) -> None:
-        followed = self._host.flags.followed
-        followed[name] = outcomes.Followed(clock.now(), run_ids)
-        if len(followed) > outcomes.MOST_KEPT:
-            del followed[next(iter(followed))]
+        followed = self._host.flags.followed | {name: outcomes.Followed(clock.now(), run_ids)}
+        self._host.flags.followed = dict(list(followed.items())[-outcomes.MOST_KEPT :])
 
     async def retry_latest(self, by: By, run: str, dry_run: bool) -> Any:
         (move,) = await asyncio.to_thread(Planner(self._host, clock.now()).moves, [run])

@@ -1,7 +1,8 @@
 """The command that retries one run, or all that match a filter."""
 
 import shlex
-from typing import Annotated, Literal
+import time
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -12,6 +13,8 @@ from ..client.run_filter import Code, Count, Labels, Since, Until, Version, note
 from ..terminal.latest_view import print_plan, print_tally
 from ..terminal.output import count, note, print_json, say
 from ..terminal.run_view import Step, step_name
+
+_LOOK_EVERY_S = 0.2
 
 
 @connected
@@ -42,6 +45,12 @@ def retry(
     version: Version = None,
     code: Code = None,
     only_count: Count = False,
+    wait: Annotated[
+        bool,
+        typer.Option(
+            "--wait", help="With a filter: wait until the runs have ended, and say how. Exits 1 unless all completed."
+        ),
+    ] = False,
     yes: Yes = False,
     as_json: AsJson = False,
 ) -> None:
@@ -52,6 +61,8 @@ def retry(
         context.fail("Give either --from or --latest.")
     if dry_run and not latest and run_id is None:
         context.fail("--dry-run goes with one RUN or with --latest; --count says how many runs match.")
+    if wait and (run_id is not None or latest or only_count):
+        context.fail("--wait goes with a filter, and without --latest or --count.")
     wanted = {"code": code, "label": label or None, "q": text, "since": since, "until": until, "version": version}
     chosen = (run_id is not None) + (flow is not None) + every
     if chosen > 1 or not (chosen or label or text or since or until):
@@ -69,10 +80,12 @@ def retry(
         return
     if from_step:
         context.fail("--from goes with one RUN.")
-    how = {"latest": latest or None, "dry_run": dry_run or None, "count": only_count or None}
+    how = {"latest": latest or None, "dry_run": dry_run or None, "count": only_count or None, "follow": wait or None}
     with showing_progress(api, "Retrying"):
         answer = api.post("/runs/retry", flow=flow, status=status or "failed", **how, **wanted)
     note_hidden(answer)
+    if wait:
+        answer |= _outcome(api, answer.pop("outcome").removeprefix("/api"))
     if as_json:
         print_json(answer)
     elif only_count:
@@ -83,8 +96,22 @@ def retry(
         say(f"Retrying {count(answer['retried'], 'run')}.")
         if skipped := answer.get("skipped"):
             say(f"Skipped {skipped}: discarded, damaged or not kept to be run. 'fuseway retry RUN' says which.")
+        if statuses := answer.get("statuses"):
+            say(f"Of these, {', '.join(f'{number} {name}' for name, number in statuses.items())}.")
     if not (as_json or only_count):
         _note_pauses(api, flow)
+    if wait and answer["statuses"].keys() - {"completed"}:
+        raise typer.Exit(1)
+
+
+def _outcome(api: Api, path: str) -> Any:
+    """Once the runs have ended, or none is at work and some may be held by a pause."""
+    while True:
+        outcome = api.get(path)
+        awaited = {"running"} if outcome["paused"] else {"queued", "running", "waiting"}
+        if awaited.isdisjoint(outcome["statuses"]):
+            return outcome
+        time.sleep(_LOOK_EVERY_S)
 
 
 def _note_pauses(api: Api, flow: str | None) -> None:

@@ -7,7 +7,10 @@ from support.browser import button, chromium, dialog, link, sign_in, watched_pag
 from support.waiting import until
 
 MEMBERS = "members: [{id: lead, role: owner}, {id: other, role: admin}]"
-DOWN = "steps: [{http: {url: 'PARTNER/{{ input.to }}', retry: {attempts: 2, delay: 1ms}}}]"
+DOWN = """
+    limits: {breaker_failures: 1000}
+    steps: [{http: {url: 'PARTNER/{{ input.to }}', retry: {attempts: 2, delay: 1ms}}}]
+"""
 REFRESH = "import('/static/live.js').then((live) => live.refresh())"
 
 
@@ -39,9 +42,9 @@ def test_a_bulk_change_takes_the_list_that_was_shown_and_tells_what_came_of_it(p
     spare = failed(daemon, "spare", {"to": "b"})
     sign_in(page, daemon, "/dead-letters")
     with page.expect_navigation():
-        page.get_by_label("Flow").select_option("down")
+        page.locator("[name=flow]").select_option("down")
     page.go_back()
-    expect(page.get_by_label("Flow")).to_have_value("")
+    expect(page.locator("[name=flow]")).to_have_value("")
     page.go_forward()
     button(page, "Discard all").dblclick()
     expect(dialog(page)).to_contain_text("Discard 2 dead letters of down")
@@ -91,6 +94,8 @@ def test_a_bulk_change_takes_the_list_that_was_shown_and_tells_what_came_of_it(p
     assert "--yes" in daemon.cli("cancel", "--flow", "late", expect=2).stderr
     assert daemon.run(later)["status"] == "waiting"
     assert daemon.cli("cancel", "--flow", "late", "--yes").stdout == "Cancelled 1 run.\n"
+
+    assert "Of these, 1 failed." in daemon.cli("retry", "--search", older, "--wait", expect=1).stdout
 
     page.context.new_cdp_session(page).send("Emulation.setTimezoneOverride", {"timezoneId": "Asia/Tokyo"})
     with page.expect_navigation():
