@@ -89,11 +89,12 @@ def test_each_need_is_counted_as_its_list_and_mended_by_its_button(daemon, partn
         del partner.replies["/charge"], partner.replies["/stock"]
         button(need("breaker open"), "Probe now").click()
         daemon.wait(stock, "completed")
-        for label in ("Retry 3", "Continue 1"):
+        for label, agreed in (("Continue 1", "Retry 1 run"), ("Retry 3", "Retry 3 failed runs")):
             visit("/")
             button(page, label).click()
-            button(dialog(page), label).click()
+            button(dialog(page), agreed).click()
             expect(button(page, label)).to_have_count(0)
+        expect(page.locator("#outcome")).to_have_text("3 retried. Of these, 3 completed.")
         for run in orders:
             daemon.wait(run, "completed")
         visit("/")
