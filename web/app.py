@@ -24,6 +24,7 @@ from .api import (
     maps,
     members,
     memory,
+    outcomes,
     rehearsals,
     runs,
     scrape,
@@ -40,6 +41,7 @@ from .console import (
     builder_pages,
     connection_pages,
     device_pages,
+    first_page,
     flow_pages,
     incident_pages,
     map_pages,
@@ -61,6 +63,7 @@ _API = (
     memory,
     runs,
     dead_letters,
+    outcomes,
     approvals,
     why,
     stop,
@@ -98,6 +101,7 @@ def build_app(host: Host, tokens: Tokens, sessions: Sessions) -> ASGIApp:
         api.include_router(module.router)
     for module in (
         signing_in,
+        first_page,
         flow_pages,
         builder_pages,
         run_pages,

@@ -18,16 +18,15 @@ _PAGE, _MOST_GROUPS = 200, 50
 async def retry_all(
     host: HostContext,
     wanted: finding.Wanted,
-    commit: Callable[[list[Move], bool], Awaitable[list[Json]]],
+    commit: Callable[[list[Move]], Awaitable[list[Json]]],
     progress: dict[str, Json],
 ) -> dict[str, Json]:
-    """`commit` is also told whether its page is the first."""
     matched = await asyncio.to_thread(_in_order, host, wanted)
     planner, done, reasons, plans = Planner(host, clock.now()), 0, _Groups(), _Groups()
     progress["total"] = len(matched)
     while done < len(matched):
         moves = await asyncio.to_thread(planner.moves, matched[done : done + _PAGE])
-        for move, result in zip(moves, await commit(moves, not done), strict=True):
+        for move, result in zip(moves, await commit(moves), strict=True):
             if isinstance(result, str):
                 reasons.add(move, {"reason": result})
             elif result:
@@ -45,7 +44,7 @@ def _in_order(host: HostContext, wanted: finding.Wanted) -> list[str]:
             run = runs.get(tx, run_id)
         return len(run.chain) if run and run.awaited_at else 0
 
-    matched = sorted(finding.every(host.store, wanted))
+    matched = wanted.chosen(finding.every(host.store, wanted))
     return sorted(matched, key=depth, reverse=True)
 
 

@@ -4,9 +4,11 @@ import asyncio
 import time
 from bisect import bisect
 from collections.abc import Callable, Iterator
+from functools import wraps
 from itertools import islice, takewhile
 from typing import Any
 
+from ...engine.data.preconditions import Precondition
 from ...engine.data.values import Json, dump_json
 from ...engine.records.alert_rule import AlertRule
 from ...storage.layout import Table
@@ -14,15 +16,17 @@ from ...storage.store import Tx
 from ...storage.tables import dead_letters, maps, runs
 from ...storage.tables.tokens import Token
 from ..base import clock
-from ..state import finding, finding_letters
+from ..state import finding, finding_letters, outcomes, tags
 from ..state.context import HostContext
+from ..state.messages import ProbeNow
 from ..transitions import tokens
 from ..transitions.intake import accept
 from ..transitions.lifecycle import credit, failure_notices
-from ..transitions.reporting import events
+from ..transitions.reporting import events, notifications
 from ..transitions.runs import guard_actions, latest, recovery
 from ..transitions.steps import approvals, devices, fetching, memory, signals
 from ..transitions.steps import maps as map_changes
+from ..writer.commit import Commit
 from . import latest_retry
 from .latest import Planner
 
@@ -42,14 +46,28 @@ class Commands:
             return await self._commit(recovery.retry, run, from_step, True)
         return await self._change(by, "retry", run, recovery.retry, run, from_step)
 
-    async def retry_all(self, by: By, target: str, wanted: finding.Wanted) -> Tally:
-        matched = await asyncio.to_thread(lambda: sorted(finding.every(self._host.store, wanted)))
+    async def retry_all(self, by: By, target: str, wanted: finding.Wanted, follow: str | None = None) -> Tally:
+        return await self._change_runs(by, "retry", target, wanted, follow, recovery.retry_matching, wanted.code)
+
+    async def cancel_all(self, by: By, target: str, wanted: finding.Wanted, follow: str | None = None) -> Tally:
+        return await self._change_runs(by, "cancel", target, wanted, follow, recovery.cancel, by[0])
+
+    async def _change_runs(
+        self, by: By, action: str, target: str, wanted: finding.Wanted, follow: str | None, *mending: Any
+    ) -> Tally:
+        matched = await asyncio.to_thread(wanted.chosen, finding.every(self._host.store, wanted))
 
         def still_so(tx: Tx, after: str | None) -> Iterator[str]:
             later = (runs.get(tx, matched[at]) for at in range(bisect(matched, after or ""), len(matched)))
             return (run.id for run in later if run and run.status in wanted.statuses)
 
-        return await self._change_all(by, "retry", target, still_so, recovery.retry_matching, wanted.code)
+        if follow:
+            self._follow(follow, matched)
+        return await self._change_all(by, action, target, still_so, _if_run_as_seen, wanted, *mending)
+
+    def _follow(self, name: str, run_ids: list[str]) -> None:
+        followed = self._host.flags.followed | {name: outcomes.Followed(clock.now(), run_ids)}
+        self._host.flags.followed = dict(list(followed.items())[-outcomes.MOST_KEPT :])
 
     async def retry_latest(self, by: By, run: str, dry_run: bool) -> Any:
         (move,) = await asyncio.to_thread(Planner(self._host, clock.now()).moves, [run])
@@ -58,10 +76,18 @@ class Commands:
         return await self._change(by, "retry", run, latest.retry, move, False, latest=True)
 
     async def retry_all_latest(self, by: By, target: str, wanted: finding.Wanted, dry_run: bool) -> dict[str, Json]:
-        async def commit(moves: list[latest.Move], first: bool) -> Any:
-            if first and not dry_run:
-                return await self._change(by, "retry", target, latest.retry_each, moves, False, latest=True)
-            return await self._commit(events.on_behalf, by[0], latest.retry_each, moves, dry_run)
+        entry = _entry(by, "retry", target) | {"latest": True}
+
+        def tally(results: list[Json]) -> Tally:
+            left_alone = sum(isinstance(result, str) for result in results)
+            return len(results) - left_alone, left_alone
+
+        async def commit(moves: list[latest.Move]) -> Any:
+            nonlocal entry
+            if dry_run:
+                return await self._commit(events.on_behalf, by[0], latest.retry_each, moves, True)
+            entry, results = await self._commit(events.tallied, entry, tally, latest.retry_each, moves, False)
+            return results
 
         host, name = self._host, self._host.run_ids.new(time.time())
         progress = host.flags.bulk[name] = {"action": "retry", "by": by[0], "done": 0, "total": 0}
@@ -93,44 +119,64 @@ class Commands:
         return await self._change(by, action, letter, _LETTER_ACTIONS[action], letter)
 
     async def change_letters(
-        self, by: By, action: str, target: str, wanted: finding.Wanted, reasons: list[str]
+        self, by: By, action: str, target: str, wanted: finding.Wanted, reasons: list[str], follow: str | None = None
     ) -> Tally:
-        matched = await asyncio.to_thread(lambda: sorted(finding_letters.every(self._host.store, wanted, reasons)))
+        matched = await asyncio.to_thread(wanted.chosen, finding_letters.every(self._host.store, wanted, reasons))
 
         def still_kept(tx: Tx, after: str | None) -> Iterator[str]:
             later = (matched[at] for at in range(bisect(matched, after or ""), len(matched)))
             return (letter for letter in later if dead_letters.get(tx, letter))
 
-        return await self._change_all(by, action, target, still_kept, _LETTER_ACTIONS[action])
+        def their_runs() -> list[str]:
+            with self._host.store.reading() as tx:
+                return [letter.run for one in matched if (letter := dead_letters.get(tx, one))]
+
+        if follow:
+            self._follow(follow, await asyncio.to_thread(their_runs))
+        mend = _LETTER_ACTIONS[action]
+        return await self._change_all(by, action, target, still_kept, _if_letter_as_seen, wanted, mend)
 
     async def set_paused(self, by: By, flow: str, paused: bool) -> None:
         await self._commit(guard_actions.pause if paused else guard_actions.resume, flow, *by)
 
     async def purge_memory(self, by: By, flow: str, key: str | None) -> Any:
-        purged = more = await self._change(by, "purge", flow, memory.purge, flow, key)
-        while more and key is None:
-            purged += (more := await self._commit(memory.purge, flow, key))
-        return purged
+        entry, more = _entry(by, "purge", flow), True
+        while more:
+            entry, purged = await self._commit(events.tallied, entry, lambda done: (done, 0), memory.purge, flow, key)
+            more = purged and key is None
+        return entry["count"]
+
+    async def probe(self, by: By, flow: str) -> None:
+        await self._change(by, "probe", flow, _nothing)
+        self._host.mail.tell_flow(flow, ProbeNow())
+
+    async def mark_read(self, member: str, entry_id: int) -> None:
+        await self._commit(notifications.mark_read, member, entry_id)
 
     async def set_cursor(self, by: By, flow: str, trigger: str, cursor: Json) -> None:
         await self._change(by, "cursor", flow, fetching.set_cursor, flow, trigger, cursor)
 
-    async def save_entry(self, by: By, name: str, key: str, value: Json) -> Any:
-        return await self._change(by, "map", name, map_changes.save, name, key, value, key=key)
+    async def save_entry(self, by: By, name: str, key: str, value: Json, saw: Precondition) -> Any:
+        save = _if_as_seen(saw, lambda tx: tags.entry(tx, name, key), map_changes.save)
+        return await self._change(by, "map", name, save, name, key, value, key=key)
 
     async def retry_blocked(self, by: By, name: str, key: str) -> Tally:
         return await self._change_all(
             by, "retry", f"map={name}", lambda tx, after: maps.blocked(tx, name, key, after), map_changes.retry_blocked
         )
 
-    async def delete_entry(self, by: By, name: str, key: str) -> None:
-        await self._change(by, "unmap", name, map_changes.delete, name, key, key=key)
+    async def delete_entry(self, by: By, name: str, key: str, saw: Precondition) -> None:
+        delete = _if_as_seen(saw, lambda tx: tags.entry(tx, name, key), map_changes.delete)
+        await self._change(by, "unmap", name, delete, name, key, key=key)
 
-    async def save_alert_rule(self, by: By, rule: AlertRule) -> None:
-        await self._change(by, "alert_rule", None, failure_notices.save_rule, rule)
+    async def save_alert_rule(self, by: By, rule: AlertRule, saw: Precondition) -> None:
+        await self._change(by, "alert_rule", None, _if_as_seen(saw, tags.alert_rule, failure_notices.save_rule), rule)
 
-    async def set_credit(self, by: By, balance: int | None, more: int) -> None:
-        transition = _nothing if await self._host.cluster.set_credit(balance, more) else credit.set_balance
+    async def set_credit(self, by: By, balance: int | None, more: int, saw: Precondition) -> None:
+        with self._host.store.reading() as tx:  # a cluster keeps its balance outside any commit
+            saw.check(*tags.balance(tx))
+        shared = await self._host.cluster.set_credit(balance, more)
+        transition = _nothing if shared else _if_as_seen(saw, tags.balance, credit.set_balance)
         await self._change(by, "credit", f"+{more}" if more else dump_json(balance), transition, balance, more)
 
     async def create_token(self, by: By, hashed: bytes, token: Token) -> None:
@@ -166,7 +212,7 @@ class Commands:
     async def _change(
         self, by: By, action: str, target: str | None, transition: Callable[..., Any], *arguments: Any, **facts: Json
     ) -> Any:
-        entry = {"by": by[0], "how": by[1], "action": action, "target": target} | facts
+        entry = _entry(by, action, target) | facts
         return await self._commit(events.audited, entry, transition, *arguments, alone=hasattr(transition, "alone"))
 
     async def _change_all(
@@ -182,18 +228,41 @@ class Commands:
 
         total = await asyncio.to_thread(lambda: sum(1 for _ in wanted(None, None)))
         progress = host.flags.bulk[newest] = {"action": action, "by": by[0], "done": 0, "total": total}
-        done, refused, after = 0, 0, None
+        done, refused, after, entry = 0, 0, None, _entry(by, action, target)
         try:
             while page := list(wanted(after, _PAGE)):
                 each: tuple[Any, ...] = (recovery.each, mend, page, *arguments)
-                tally = await (
-                    self._commit(events.on_behalf, by[0], *each) if after else self._change(by, action, target, *each)
-                )
+                entry, tally = await self._commit(events.tallied, entry, tuple, *each)
                 done, refused, after = done + tally[0], refused + tally[1], page[-1]
                 progress["done"] += len(page)
         finally:
             del host.flags.bulk[newest]
         return done, refused
+
+
+def _entry(by: By, action: str, target: str | None) -> dict[str, Json]:
+    return {"by": by[0], "how": by[1], "action": action, "target": target}
+
+
+def _if_as_seen(saw: Precondition, tag: Callable[[Tx], tags.Tagged], change: Callable[..., Any]) -> Callable[..., Any]:
+    """The transition, with the check in its own commit."""
+
+    @wraps(change)
+    def checked(commit: Commit, *arguments: Any) -> Any:
+        saw.check(*tag(commit.tx))
+        return change(commit, *arguments)
+
+    return checked
+
+
+def _if_run_as_seen(commit: Commit, run_id: str, wanted: finding.Wanted, mend: Callable[..., Any], *rest: Any) -> Any:
+    run = commit.known_run(run_id)
+    return run.status in wanted.statuses and wanted.was_seen(run) and mend(commit, run_id, *rest)
+
+
+def _if_letter_as_seen(commit: Commit, letter: str, wanted: finding.Wanted, mend: Callable[..., Any]) -> Any:
+    run = commit.known_run(dead_letters.known_letter(commit.tx, letter).run)
+    return wanted.was_seen(run) and mend(commit, letter)
 
 
 def _nothing(*_arguments: Any) -> None: ...

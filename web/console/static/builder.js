@@ -1,10 +1,10 @@
 // The builder: each gesture on the diagram asks the daemon to edit the draft, which is the text in #source.
-import { call, tell } from "./requests.js";
+import { call, element as make, tell } from "./requests.js";
 import { choose, fillIn } from "./builder_dialogs.js";
 import { dragging } from "./builder_drag.js";
 
 const PAUSE_MS = 250;
-const HINT = "+ adds a step. Click a step to edit it, or drag it to move it.";
+const HINT = "Click a step to edit it. Drag ↕ to move it.";
 const MOST_UNDONE = 200;
 const source = document.getElementById("source");
 const drawing = document.getElementById("drawing");
@@ -12,7 +12,6 @@ const route = `${location.pathname}/build`;
 const [past, future] = [[], []];
 let known, drawn, carried, waiting, busy;
 
-const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
 const history = (does, textContent) => make("button", { type: "button", textContent, onclick: does });
 const undoButton = history(() => travel(past, future), "Undo");
 const redoButton = history(() => travel(future, past), "Redo");
