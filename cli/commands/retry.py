@@ -100,7 +100,7 @@ def retry(
             say(f"Of these, {', '.join(f'{number} {name}' for name, number in statuses.items())}.")
     if not (as_json or only_count):
         _note_pauses(api, flow)
-    if wait and answer["statuses"].keys() - {"completed"}:
+    if wait and (answer.get("skipped") or answer["statuses"].keys() - {"completed"}):
         raise typer.Exit(1)
 
 

@@ -96,6 +96,7 @@ def test_a_bulk_change_takes_the_list_that_was_shown_and_tells_what_came_of_it(p
     assert daemon.cli("cancel", "--flow", "late", "--yes").stdout == "Cancelled 1 run.\n"
 
     assert "Of these, 1 failed." in daemon.cli("retry", "--search", older, "--wait", expect=1).stdout
+    assert "Skipped 1" in daemon.cli("retry", "--flow", "down", "--wait", expect=1).stdout
 
     page.context.new_cdp_session(page).send("Emulation.setTimezoneOverride", {"timezoneId": "Asia/Tokyo"})
     with page.expect_navigation():
