@@ -97,6 +97,8 @@ WHO_MAY = {
     "/alerts": {"GET": LOOK},
     "/usage": {"GET": LOOK},
     "/inbox": {"GET": LOOK},
+    "/inbox/read": {"POST": LOOK},
+    "/api/flows/{name}/probe": {"POST": OPERATE},
     "/devices": {"GET": LOOK},
     "/devices/{device}": {"GET": DEBUG},
     "/maps": {"GET": LOOK},
@@ -305,6 +307,7 @@ def test_every_change_is_in_the_audit_log_under_its_member(daemon, partner):
         return until(lambda: daemon.items("/api/dead-letters"), "a dead letter")[0]["id"]
 
     run = change("POST", "/api/flows/{name}/runs", "trigger", "waits")["run"]
+    change("POST", "/api/flows/{name}/probe", "probe", "down")
     change("POST", "/api/runs/{run}/signals/{name:path}", "signal", run, "go")
     change("POST", "/api/runs/{run}/cancel", "cancel", run)
     change("POST", "/api/runs/{run}/retry", "retry", run, json={})
@@ -337,7 +340,8 @@ def test_every_change_is_in_the_audit_log_under_its_member(daemon, partner):
     change("DELETE", "/api/tokens/{token}", "revoke_token", "viewer")
     change("POST", "/api/stop", "stop", json={"confirm": "STOP"})
     change("DELETE", "/api/stop", "lift")
-    changing_nothing = {("POST", "/api/flows/{name}/rehearse")}
+    changing_nothing = {("POST", "/inbox/read")}  # only the member's own view
+    changing_nothing |= {("POST", "/api/flows/{name}/rehearse")}
     changing_nothing |= {("POST", "/login"), ("POST", "/logout"), ("POST", "/flows/{name}/preview")}
     changing_nothing |= {("POST", f"/api/connections/{{name}}/{action}") for action in ("try", "connect")}
     in_a_cluster = {("POST", "/api/flows/{name}/move"), ("DELETE", "/api/hosts/{name}")}  # see tests/cluster

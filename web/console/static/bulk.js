@@ -1,5 +1,6 @@
 // Changes a whole list: the question with its count, the progress, and what became of the runs.
 // The list's region says in data-seen what it shows, and since when. Nothing newer is touched.
+// A button that takes a part of the list has that filter in data-body.
 import { refresh } from "./live.js";
 import { ask, call, element, tell } from "./requests.js";
 
@@ -52,7 +53,8 @@ async function follow(address, summary, mine) {
 async function change(button) {
   const { bulk: path, noun, which, warning } = button.dataset;
   const action = path.split("/").pop();
-  const seen = { ...JSON.parse(button.closest("[data-seen]").dataset.seen), ...(action === "cancel" && { all: true }) };
+  const narrowed = JSON.parse(button.dataset.body ?? "{}");
+  const seen = { ...JSON.parse(button.closest("[data-seen]").dataset.seen), ...narrowed, ...(action === "cancel" && { all: true }) };
   const { count } = await call("POST", path, JSON.stringify({ ...seen, count: true }));
   if (!count) return tell(`There is no ${noun} ${which}.`);
   const verb = action[0].toUpperCase() + action.slice(1);
