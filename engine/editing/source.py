@@ -1,4 +1,4 @@
-"""Sets, inserts and removes values in a YAML text by splicing it. Each result is read back, and must mean what was asked."""
+"""Changes values in a YAML text by splicing it. Each result is read back, and must mean what was asked."""
 
 import re
 from copy import deepcopy
@@ -207,7 +207,9 @@ class Source:
         if index < len(parent.entries):
             start = parent.entries[index].start
             before = self.text[self._line_start(start) : start]
-            return self.spliced(expected, (start, start, f"{new}, " if before.strip() else f"{new},{self.newline}{before}"))
+            return self.spliced(
+                expected, (start, start, f"{new}, " if before.strip() else f"{new},{self.newline}{before}")
+            )
         end = parent.entries[-1].node.end
         if end == parent.end:  # a pair with no braces, as in [return: 1]
             return self.spliced(expected, (parent.start, parent.start, "{"), (end, end, f", {new}}}"))

@@ -67,7 +67,20 @@ steps:
   - http: {<<: *call, method: POST}
   - {id: b, fail: "no"}
 """
-VALUES = ["word", "a: b # c", "{{ input['x'] }}", "it's \"é\"", "two\nlines\n", "007", "null", "", " x", "\u2028", 5, True]
+VALUES = [
+    "word",
+    "a: b # c",
+    "{{ input['x'] }}",
+    'it\'s "é"',
+    "two\nlines\n",
+    "007",
+    "null",
+    "",
+    " x",
+    "\u2028",
+    5,
+    True,
+]
 
 
 def some_operation(pick, flow):
@@ -193,6 +206,8 @@ def test_an_edit_that_an_alias_would_spread_is_refused():
 def test_every_kind_can_be_added_and_has_a_form_that_explains_itself():
     for group, kinds in forms.kinds().items():
         for kind in kinds:
-            text, place = edit("", Operation(op="insert" if group == "step" else "add_trigger", to=("steps", 0), kind=kind))
+            text, place = edit(
+                "", Operation(op="insert" if group == "step" else "add_trigger", to=("steps", 0), kind=kind)
+            )
             found, fields = forms.form_of(read_source(text).value, place)
             assert found == kind and fields and all(field.help for field in fields), kind
