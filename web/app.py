@@ -39,6 +39,7 @@ from .console import (
     approval_pages,
     connection_pages,
     device_pages,
+    draft_pages,
     flow_pages,
     incident_pages,
     map_pages,
@@ -98,6 +99,7 @@ def build_app(host: Host, tokens: Tokens, sessions: Sessions) -> ASGIApp:
     for module in (
         signing_in,
         flow_pages,
+        draft_pages,
         run_pages,
         approval_pages,
         incident_pages,

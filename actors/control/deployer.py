@@ -4,12 +4,13 @@ import difflib
 import hashlib
 import os
 import threading
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...engine.data.errors import Refusal
+from ...engine.data.preconditions import Precondition
 from ...engine.flows.loader import Site, load_flow
 from ...engine.reading.document import InvalidDocument, Problem, decode
 from ...storage.layout import Table
@@ -19,6 +20,7 @@ from ..state.catalog import Candidate, Catalog, Deploy
 from ..state.context import HostContext
 from ..transitions.deploy import deploy, makes_version
 from . import code, git, history
+from .flow_file import FlowFile
 from .warnings import find_warnings
 from .workspace import SETTINGS_FILES, Reading, flow_files, read_flows, read_settings, read_text
 
@@ -36,7 +38,7 @@ class Wish(NamedTuple):
     commit: str | None = None
 
 
-_PLAIN = Wish()
+_PLAIN, _ANY = Wish(), Precondition()
 
 
 class Deployer:
@@ -117,7 +119,7 @@ class Deployer:
             elif old.source != source:
                 edited.append(flow.name)
             if dry_run and old and old.source != source:
-                diffs[flow.name] = _diff(old.source, source)
+                diffs[flow.name] = diff(old.source, source)
         with self._host.store.reading() as tx:
             code_was, settings_were = tx.load(Table.META, b"code"), tx.load(Table.META, b"settings")
         changed_code = []
@@ -145,7 +147,7 @@ class Deployer:
             raise InvalidDocument(Problem(flow.name_line, f"the flow is named '{flow.name}', not '{name}'"))
         return Candidate(flow, source, None)
 
-    def _accept(self, name: str, body: bytes, context: str = "") -> Candidate:
+    def accept(self, name: str, body: bytes, context: str = "") -> Candidate:
         try:
             candidate = self.read_flow(name, body)
             if missing := extras.require_for_flow(candidate.flow, None):
@@ -155,31 +157,63 @@ class Deployer:
             raise Refusal(400, "invalid_flow", f"{context}{invalid}", problems=problems) from None
         return candidate
 
-    def deploy_flow(self, name: str, body: bytes, by: str, how: str, wish: Wish = _PLAIN) -> dict[str, Any]:
-        """Gives whether it made a new version, and the flow's warnings."""
+    def _check_seen(self, name: str, saw: Precondition) -> None:
+        deployed = self._host.catalog.flows.get(name)
+        saw.check(deployed.etag if deployed else None, f"the flow {name}")
+
+    def file_of(self, name: str) -> FlowFile:
+        """The file that a deploy would write."""
+        return FlowFile(self.folder, self._host.workspace, name, self.files.get(name), self._host.catalog.settings)
+
+    def deploy_flow(
+        self,
+        name: str,
+        body: bytes,
+        by: str,
+        how: str,
+        wish: Wish = _PLAIN,
+        saw: Precondition = _ANY,
+        file_etag: str = "",
+    ) -> dict[str, Any]:
+        """Gives whether it made a new version, and the flow's warnings. With `file_etag`, it writes the file too."""
         with self._lock:
-            candidate = self._accept(name, body)
+            self._check_seen(name, saw)
+            file = self.file_of(name) if file_etag else None
+            body = file.in_its_style(body) if file else body
+            candidate = self.accept(name, body)._replace(file=file.name if file else None)
             change = Deploy(by, [candidate], how=how, replace=wish.replace, message=wish.message, commit=wish.commit)
             versions, more = self._foresee(change, self._host.workspace, wish.dry_run)
             if wish.dry_run:
                 more |= {"name": name, "version": versions.get(name) or self._host.catalog.get(name).record.version}
             else:
-                versions = self.commit(change)
+                with file.holding(body, file_etag) if file else nullcontext():
+                    versions = self.commit(change)
+                if file:
+                    self.files = self.files | {name: file.name}
+                    self.problems = [problem for problem in self.problems if problem.file != file.name]
         warnings = self.warnings_of(candidate)
         if not wish.dry_run:
             _log(warnings)
         return {"changed": bool(versions), "problems": [asdict(warning) for warning in warnings]} | more
 
     def roll_back(
-        self, name: str, by: str, how: str, to: int | None, revision: int | None, message: str | None
+        self,
+        name: str,
+        by: str,
+        how: str,
+        to: int | None,
+        revision: int | None,
+        message: str | None,
+        saw: Precondition = _ANY,
     ) -> dict[str, Any]:
         """Deploys an earlier text again. Numbers only rise, so that each keeps its meaning for runs and hosts."""
         with self._lock:
+            self._check_seen(name, saw)
             deployed = self._host.catalog.get(name)
             record = deployed.record
             with self._host.store.reading() as tx:
                 place, text = history.text_at(tx, record, to, revision) if to else history.text_before(tx, deployed)
-            candidate = self._accept(name, text.source.encode(), f"version {place[0]} is no longer valid: ")
+            candidate = self.accept(name, text.source.encode(), f"version {place[0]} is no longer valid: ")
             held_back = record.held_back or _digest(deployed.source)
             if file := self.files.get(name) or record.file:
                 with suppress(InvalidDocument):
@@ -193,8 +227,9 @@ class Deployer:
             "runs_python": candidate.flow.runs_python,
         }
 
-    def remove_flow(self, name: str, by: str, how: str) -> None:
+    def remove_flow(self, name: str, by: str, how: str, saw: Precondition = _ANY) -> None:
         with self._lock:
+            self._check_seen(name, saw)
             self.commit(Deploy(by, removals=[name], how=how))
 
     def warnings(self) -> list[Problem]:
@@ -249,7 +284,7 @@ def _rollbacks(catalog: Catalog) -> list[Problem]:
     ]
 
 
-def _diff(before: str, after: str) -> list[str]:
+def diff(before: str, after: str) -> list[str]:
     old, new = before.splitlines(), after.splitlines()
     lines = list(difflib.unified_diff(old[:_MOST_DIFF_LINES], new[:_MOST_DIFF_LINES], lineterm=""))[2:]
     cut = old[_MOST_DIFF_LINES:] != new[_MOST_DIFF_LINES:]

@@ -1,25 +1,29 @@
-"""Feeds a flow's recorded runs to a process that rehearses a new text. It blocks."""
+"""Feeds a flow's recorded runs to a process that rehearses a new text, or one input to a process that tries it."""
 
+import json
 import os
 import subprocess
 import sys
 import threading
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from typing import Any
 
 from ...engine.data.errors import Refusal
-from ...engine.data.values import pack
+from ...engine.data.values import Json, pack
 from ...engine.reading.document import read_document
 from ...storage.checksums import Damaged
+from ...storage.layout import Table
 from ...storage.tables import flows, inputs, journals, runs
 from ..base.secrets import find_secret
 from ..state.catalog import Candidate, Deployed
 from ..state.context import HostContext
+from .workspace import environment
 
 _PROGRAM = f"{__package__.rpartition('.')[0]}.worker.rehearsal"
+_TRIAL = f"{__package__.partition('.')[0]}.testing.trial"
 _PASSED_ON = ("LANG", "LC_ALL", "LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONTZPATH", "TZ")  # so no secret is
 _NOT_REHEARSED = ("on", "key", "batch", "rate", "overflow", "on_outage", "timeout")
 _one_at_a_time, _WAIT_S = threading.Lock(), 20
@@ -27,22 +31,35 @@ _one_at_a_time, _WAIT_S = threading.Lock(), 20
 
 def rehearse(host: HostContext, deployed: Deployed, candidate: Candidate, last: int) -> bytes:
     """Gives the report, as JSON."""
+    return _ask(_PROGRAM, _frames(host, deployed, candidate, last), "try fewer runs")
+
+
+def try_out(host: HostContext, candidate: Candidate, given: Json, replies: str, failing: bool) -> Json:
+    """Plays a draft on one input as a flow test does, and gives what happened."""
+    with host.store.reading() as tx:
+        settings = tx.load(Table.META, b"settings") or ""
+    around = list(host.catalog.flows), settings, environment()
+    frame = candidate.flow.name, candidate.source, *around, given, replies, failing
+    return json.loads(_ask(_TRIAL, [frame], "try a smaller input"))
+
+
+def _ask(program: str, frames: Iterable[tuple[Any, ...]], advice: str) -> bytes:
     if not _one_at_a_time.acquire(timeout=_WAIT_S):
         raise Refusal(409, "conflict", "another rehearsal is under way; try again when it has ended")
     try:
         env = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
         env["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))
-        command, pipe = [sys.executable, "-P", "-m", _PROGRAM], subprocess.PIPE
+        command, pipe = [sys.executable, "-P", "-m", program], subprocess.PIPE
         with subprocess.Popen(command, stdin=pipe, stdout=pipe, env=env, start_new_session=True) as process:
             assert process.stdin
             with suppress(BrokenPipeError):  # it has had enough
-                for frame in _frames(host, deployed, candidate, last):
+                for frame in frames:
                     process.stdin.write(pack(frame))
             report = process.communicate()[0]
     finally:
         _one_at_a_time.release()
     if process.returncode:
-        message = f"the rehearsal's process took too long or died (exit {process.returncode}); try fewer runs"
+        message = f"the rehearsal's process took too long or died (exit {process.returncode}); {advice}"
         raise Refusal(503, "rehearsal_failed", message)
     return report
 

@@ -5,6 +5,7 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from ...engine.data.errors import Refusal, suggest
+from ...engine.data.preconditions import etag_of
 from ...engine.execution.signal_waits import SignalWait, open_waits
 from ...engine.flows.flow import Flow
 from ...engine.flows.loader import load_flow, stand_in
@@ -43,6 +44,10 @@ class Deployed:
     @property
     def creator(self) -> str:
         return self.flow.creator or self.record.creator
+
+    @cached_property
+    def etag(self) -> str:
+        return etag_of([self.record.version, self.source])
 
     @cached_property
     def rules(self) -> Rules:

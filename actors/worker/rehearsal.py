@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from ...engine.data.values import Json, unpacker
@@ -68,10 +68,15 @@ async def _judge(comparison: Comparison | None, run: Recording) -> tuple[str, li
         return "unknown", [Finding("engine_error", f"it could not be rehearsed: {error!r}"[:300])]
 
 
-if __name__ == "__main__":
-    signal.alarm(_MOST_S)  # ends this process, also if its host has gone
+def serve(work: Callable[[Iterator[Any]], str], most_s: int) -> None:
+    """Answers the host's frames, cut off from the outside."""
+    signal.alarm(most_s)  # ends this process, also if its host has gone
     os.nice(5)
     answer, sys.stdout = sys.stdout, sys.stderr  # a plugin may print
     sys.addaudithook(_stay_inside)
-    answer.write(json.dumps(asyncio.run(_rehearse(_frames()))))
+    answer.write(work(_frames()))
     answer.flush()
+
+
+if __name__ == "__main__":
+    serve(lambda frames: json.dumps(asyncio.run(_rehearse(frames))), _MOST_S)

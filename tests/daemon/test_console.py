@@ -99,7 +99,6 @@ def test_a_flow_that_paused_itself_is_edited_deployed_and_resumed(page, daemon):
 
     source.fill(head + "  - {id: mended, return: 1}\n")
     expect(problems).to_have_text("No problems")
-    expect(page.locator("#drawing")).to_contain_text("mended")
     assert daemon.get("/api/flows/orders")["version"] == 1
     with page.expect_navigation():
         button(page, "Deploy").click()

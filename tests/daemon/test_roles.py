@@ -88,6 +88,10 @@ WHO_MAY = {
     "/flows": {"GET": LOOK},
     "/flows/{name}": {"GET": LOOK},
     "/flows/{name}/preview": {"POST": MANAGE},
+    "/flows/{name}/try": {"POST": MANAGE},
+    "/flows/{name}/values": {"POST": MANAGE},
+    "/flows/{name}/difference": {"POST": MANAGE},
+    "/flows/{name}/on-failure": {"GET": MANAGE},
     "/runs": {"GET": LOOK},
     "/runs/{run}": {"GET": LOOK},
     "/dead-letters": {"GET": LOOK},
@@ -335,6 +339,7 @@ def test_every_change_is_in_the_audit_log_under_its_member(daemon, partner):
     change("POST", "/api/stop", "stop", json={"confirm": "STOP"})
     change("DELETE", "/api/stop", "lift")
     changing_nothing = {("POST", "/api/flows/{name}/rehearse")}
+    changing_nothing |= {("POST", f"/flows/{{name}}/{question}") for question in ("try", "values", "difference")}
     changing_nothing |= {("POST", "/login"), ("POST", "/logout"), ("POST", "/flows/{name}/preview")}
     changing_nothing |= {("POST", f"/api/connections/{{name}}/{action}") for action in ("try", "connect")}
     in_a_cluster = {("POST", "/api/flows/{name}/move"), ("DELETE", "/api/hosts/{name}")}  # see tests/cluster

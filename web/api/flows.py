@@ -1,6 +1,7 @@
 """Flows: listing, deploying, removing, and starting one by hand."""
 
 import time
+from contextlib import suppress
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request
@@ -16,6 +17,7 @@ from ...engine.reading.document import MAX_FILE_BYTES
 from ...storage.tables import logs
 from ..auth.callers import Caller
 from ..base.incoming import Incoming, counting_oversize
+from ..base.preconditions import Saw
 from ..base.replies import Reply, expect_answer
 from ..base.views import flow_view
 from ..ingress.sender_auth import delivery_id
@@ -50,15 +52,22 @@ async def list_flows(host: TheHost, page: Paging, sight: Sees) -> Reply:
 @router.get("/flows/{name}")
 async def get_flow(host: TheHost, name: FlowName, sight: Sees) -> Reply:
     deployed = host.catalog.get(name)
+    etag = deployed.etag if sight.of_definition(name) else None  # or a guess at a sealed text could be confirmed
+    more = {"source": deployed.source, "etag": etag, "file_etag": None}
+    if sight.of_files():
+        with suppress(Refusal):
+            more["file_etag"] = (await run_in_threadpool(host.deployer.file_of, name)).etag
     with host.store.reading() as tx:
-        return Reply(sight.flow(flow_view(host, tx, deployed) | {"source": deployed.source}))
+        return Reply(sight.flow(flow_view(host, tx, deployed) | more), headers={"etag": etag} if etag else None)
 
 
 @router.put("/flows/{name}", openapi_extra=takes(media_type="application/yaml"))
-async def put_flow(host: TheHost, name: FlowName, caller: Caller, request: Request, wish: Wished) -> Reply:
-    """`replace` ends the unfinished runs of older versions as dead letters."""
+async def put_flow(
+    host: TheHost, name: FlowName, caller: Caller, request: Request, wish: Wished, saw: Saw, write_file: str = ""
+) -> Reply:
+    """`replace` ends the unfinished runs of older versions as dead letters. `write_file` is the flow's `file_etag`."""
     body = await Incoming(request.scope, request.receive).raw(MAX_FILE_BYTES)
-    report = await run_in_threadpool(host.deployer.deploy_flow, name, body, *caller.signature, wish)
+    report = await run_in_threadpool(host.deployer.deploy_flow, name, body, *caller.signature, wish, saw, write_file)
     if wish.dry_run:
         return Reply(report)
     with host.store.reading() as tx:
@@ -66,8 +75,8 @@ async def put_flow(host: TheHost, name: FlowName, caller: Caller, request: Reque
 
 
 @router.delete("/flows/{name}")
-async def delete_flow(host: TheHost, name: FlowName, caller: Caller) -> Reply:
-    await run_in_threadpool(host.deployer.remove_flow, name, *caller.signature)
+async def delete_flow(host: TheHost, name: FlowName, caller: Caller, saw: Saw) -> Reply:
+    await run_in_threadpool(host.deployer.remove_flow, name, *caller.signature, saw)
     return Reply({"removed": name})
 
 
@@ -78,11 +87,13 @@ async def deploy_folder(host: TheHost, caller: Caller, wish: Wished) -> Reply:
 
 
 @router.post("/flows/{name}/runs", status_code=202, openapi_extra=takes())
-async def start_run(host: TheHost, name: FlowName, caller: Caller, sight: Sees, request: Request) -> Reply:
+async def start_run(host: TheHost, name: FlowName, caller: Caller, sight: Sees, request: Request, saw: Saw) -> Reply:
     """The body is the run's input."""
     deployed = host.catalog.get(name)
     with counting_oversize(host, [deployed]):
         given = await body_value(request, deployed.limits.message_size)
+    if saw.match and sight.of_definition(name):
+        saw.check(host.catalog.get(name).etag, f"the flow {name}")
     accepted, answer = expect_answer()
     with sight.admitting([name]):
         offer(host, deployed, _arrival(request, "manual", given, by=caller.member.id), answer)

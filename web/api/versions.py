@@ -14,6 +14,7 @@ from ...engine.reading.model import Model, whole_number
 from ...storage.tables import flows
 from ...storage.tables.flows import FlowRecord, Version
 from ..auth.callers import Caller
+from ..base.preconditions import Saw
 from ..base.privacy import Sight
 from ..base.replies import Reply
 from ..base.views import flow_view, when
@@ -54,13 +55,13 @@ def get_version(
 
 
 @router.post("/flows/{name}/rollback", openapi_extra=takes(Rollback))
-async def roll_back(host: TheHost, name: FlowName, caller: Caller, request: Request) -> Reply:
+async def roll_back(host: TheHost, name: FlowName, caller: Caller, request: Request, saw: Saw) -> Reply:
     """Deploys an earlier text again: that of version `to`, or else the one before the present."""
     asked = await options(request, Rollback)
     if asked.revision and not asked.to:
         raise Refusal(400, "bad_request", "revision: say with 'to' which version it belongs to")
     report = await run_in_threadpool(
-        host.deployer.roll_back, name, *caller.signature, asked.to, asked.revision, asked.message
+        host.deployer.roll_back, name, *caller.signature, asked.to, asked.revision, asked.message, saw
     )
     with host.store.reading() as tx:
         return Reply(flow_view(host, tx, host.catalog.known[name]) | report)

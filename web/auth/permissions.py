@@ -52,6 +52,7 @@ _ROUTES: dict[May | Open, str] = {
         POST /api/flows/{name}/rollback,
         PUT /api/alert-rule, PUT /api/maps/{name}/{key:path}, DELETE /api/maps/{name}/{key:path},
         POST /api/flows/{name}/rehearse,
+        POST /flows/{name}/try, POST /flows/{name}/values, POST /flows/{name}/difference, GET /flows/{name}/on-failure,
         POST /flows/{name}/preview, POST /api/flows/{name}/move, DELETE /api/hosts/{name},
         POST /api/connections/{name}/try, POST /api/connections/{name}/connect, PUT /api/flows/{name}/cursor
     """,

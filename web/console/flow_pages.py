@@ -1,7 +1,7 @@
 """The list of flows, and one flow's page."""
 
-import difflib
 import time
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 from urllib.parse import quote
@@ -10,9 +10,13 @@ from fastapi import APIRouter, Request
 from starlette.concurrency import run_in_threadpool
 from starlette.responses import RedirectResponse, Response
 
-from ...actors.state.catalog import Deployed
+from ...actors.control.deployer import diff
+from ...actors.host import Host
+from ...actors.state.catalog import Deployed, load_stored
+from ...engine.data.errors import Refusal
 from ...engine.data.values import Json
-from ...engine.reading.document import MAX_FILE_BYTES, InvalidDocument
+from ...engine.reading.document import MAX_FILE_BYTES, InvalidDocument, read_document
+from ...engine.reading.model import read_name
 from ...engine.records.alerts import LETTER_REASONS
 from ...engine.records.runs import STATUSES
 from ...storage.store import Tx
@@ -27,13 +31,13 @@ from ..base.report import last_hours
 from ..base.views import entry_view, flow_view, letter_view, run_view, stored_run, when
 from .diagram import draw
 from .rendering import render
+from .samples import input_fields
 
 router = APIRouter()
 _ROWS = 20
 _FLOWS_A_PAGE = 100
-_MOST_DIFF_LINES = 3000
 _TABS = ("activity", "versions", "memory", "dead-letters", "settings")
-_NEW_FLOW = 'description: Answers with its input\nsteps:\n  - return: "{{ input }}"\n'
+_NEW_FLOW = "# Add a trigger and steps on the diagram, or write them here.\nsteps: []\n"
 
 
 def _bars(hours: list[dict[tuple[str, ...], int]], flow: str) -> list[tuple[int, int]]:
@@ -58,8 +62,41 @@ def flows_page(request: Request, host: TheHost, sight: Sees, q: str = "", start:
 
 
 @router.get("/flows")
-async def new_flow(name: str = "") -> Response:
-    return RedirectResponse(f"/flows/{quote(name.strip(), safe='')}?new=1" if name.strip() else "/", 303)
+def new_flow(request: Request, host: TheHost, name: str = "") -> Response:
+    if not (name := name.strip()):
+        return RedirectResponse("/", 303)
+    return _refuse_name(request, host, name) or RedirectResponse(f"/flows/{quote(name, safe='')}?new=1", 303)
+
+
+def _refuse_name(request: Request, host: Host, name: str) -> Response | None:
+    try:
+        name = read_name(name)
+    except ValueError as error:
+        return render(request, "flow_name.html", 400, name=name, problem=error, taken=False)
+    if name in host.catalog.flows:
+        return render(request, "flow_name.html", 409, name=name, problem=f"'{name}' already exists", taken=True)
+    return None
+
+
+def _file_view(host: Host, sight: Sight, name: str, source: str) -> dict[str, Any] | None:
+    if not sight.of_files():
+        return None
+    view = {"own": host.deployer.files.get(name), "refusal": None, "etag": "", "differences": []}
+    try:
+        file = host.deployer.file_of(name)
+    except Refusal as refusal:
+        return view | {"refusal": refusal.message}
+    written = source if file.content is None else file.content.decode("utf-8-sig", "replace")
+    return view | {
+        "name": file.name,
+        "etag": file.etag,
+        "differences": diff(source, written) if written != source else [],
+    }
+
+
+@lru_cache(maxsize=16)  # the page is rendered every two seconds
+def _run_fields(source: str) -> list[dict[str, Json]]:
+    return input_fields(read_document(source).value)
 
 
 @router.get("/flows/{name}")
@@ -68,7 +105,9 @@ def flow_page(
 ) -> Response:
     tab = tab if tab in _TABS else _TABS[0]
     if new and name not in host.catalog.flows:
-        return render(request, "new_flow.html", name=name, source=_NEW_FLOW)
+        return _refuse_name(request, host, name) or render(
+            request, "new_flow.html", name=name, source=_NEW_FLOW, file=_file_view(host, sight, name, _NEW_FLOW)
+        )
     deployed = host.catalog.get(name)
     with host.store.reading() as tx:
         hits = counts.under(tx, "hits", name, month_of(time.time()))
@@ -83,7 +122,9 @@ def flow_page(
         "flow.html",
         boxes=draw(deployed.flow.steps) if sight.of_definition(name) else None,
         limited={step: guard for guard, step in hits if step},
-        file=host.deployer.files.get(name),
+        file=_file_view(host, sight, name, deployed.source),
+        etag=deployed.etag if sight.of_definition(name) else "",
+        run_fields=_run_fields(deployed.source) if deployed.flow.input and sight.of_definition(name) else [],
         sees_data=sight.of_data(name),
         tab=tab,
         **content,
@@ -104,11 +145,7 @@ def _tab_content(tx: Tx, sight: Sight, deployed: Deployed, tab: str, version: in
         chosen = version if 0 < version < deployed.record.version else deployed.record.version
         listed = islice(flows.versions(tx, name), 100)
         versions = [{"number": n, "at": when(first.deployed_at), "by": first.deployed_by} for n, (first, *_) in listed]
-        return {
-            "versions": versions,
-            "chosen": chosen,
-            "diff": _diff(tx, name, chosen) if sight.of_definition(name) else None,
-        }
+        return {"versions": versions, "chosen": chosen} | _version_text(tx, sight, name, chosen)
     if tab == "memory" and sight.of_data(name):
         alive = (entry for entry in memory.entries(tx, name) if entry[1].alive(time.time()))
         return {"memory": [(key, kept.value, when(kept.expires_at)) for key, kept in islice(alive, 100)]}
@@ -118,21 +155,26 @@ def _tab_content(tx: Tx, sight: Sight, deployed: Deployed, tab: str, version: in
     return {}
 
 
-def _diff(tx: Tx, flow: str, number: int) -> list[str]:
-    before, after = (
-        stored.source.splitlines()[:_MOST_DIFF_LINES] if (stored := flows.get_version(tx, flow, n)) else []
-        for n in (number - 1, number)
+def _version_text(tx: Tx, sight: Sight, flow: str, number: int) -> dict[str, Any]:
+    """A text that was sealed stays so, whatever came after it."""
+    before, after = (stored.source if (stored := flows.get_version(tx, flow, n)) else "" for n in (number - 1, number))
+    shown = sight.of_files() or (
+        sight.of_definition(flow) and not any(_is_sealed(text, flow) for text in (before, after) if text)
     )
-    return list(difflib.unified_diff(before, after, lineterm=""))[2:]
+    return {"diff": diff(before, after), "text": after} if shown else {"diff": None}
+
+
+@lru_cache(maxsize=16)
+def _is_sealed(source: str, flow: str) -> bool:
+    return load_stored(source, flow).sealed
 
 
 @router.post("/flows/{name}/preview")
 async def preview(request: Request, host: TheHost, name: FlowName) -> Response:
-    """The editor's text as a diagram, or its problems. Nothing is deployed."""
+    """The problems of the editor's text. Nothing is deployed."""
     body = await Incoming(request.scope, request.receive).raw(MAX_FILE_BYTES)
     try:
         candidate = await run_in_threadpool(host.deployer.read_flow, name, body)
     except InvalidDocument as invalid:
-        return render(request, "preview.html", problems=invalid.problems, boxes=None)
-    flow, warnings = candidate.flow, await run_in_threadpool(host.deployer.warnings_of, candidate)
-    return render(request, "preview.html", problems=warnings, boxes=draw(flow.steps), triggers=flow.on.summaries())
+        return render(request, "preview.html", problems=invalid.problems)
+    return render(request, "preview.html", problems=await run_in_threadpool(host.deployer.warnings_of, candidate))

@@ -1,0 +1,51 @@
+// Under a field with data-expression: the values that exist at its step (data-path), and what it would give.
+import { make, page, source } from "./editor.js";
+import { call } from "./requests.js";
+
+const PAUSE_MS = 250;
+const panels = new WeakMap();
+let waiting;
+
+function insert(field, path) {
+  const before = field.value.slice(0, field.selectionStart);
+  const bare = field.dataset.expression === "condition" || before.lastIndexOf("{{") > before.lastIndexOf("}}");
+  field.setRangeText(bare ? path : `{{ ${path} }}`, field.selectionStart, field.selectionEnd, "end");
+  field.focus();
+  for (const kind of ["input", "change"]) field.dispatchEvent(new Event(kind, { bubbles: true }));
+}
+
+// It stays when the focus leaves, or the button below would move from under the pointer.
+function panelOf(field) {
+  if (panels.get(field)?.isConnected) return panels.get(field);
+  const choice = make("select", { ariaLabel: "Insert a value" }, new Option("Insert a value…", ""));
+  choice.addEventListener("input", (event) => event.stopPropagation());
+  choice.addEventListener("change", (event) => {
+    event.stopPropagation();
+    if (choice.value) insert(field, choice.value);
+    choice.value = "";
+  });
+  const panel = make("div", { className: "offered" }, choice, make("output", {}, "\u00a0"));
+  (field.closest("label") ?? field).after(panel);
+  panels.set(field, panel);
+  return panel;
+}
+
+async function offer(field) {
+  if (!field.isConnected) return;
+  const [choice, output] = panelOf(field).children;
+  const text = field.value;
+  const condition = field.dataset.expression === "condition";
+  const asked = { source: source.value, path: JSON.parse(field.dataset.path || "[]"), expression: condition || text.includes("{{") ? text : "", condition };
+  const { values, run, gives, error } = await call("POST", `${page}/values`, JSON.stringify(asked)).catch((failure) => ({ error: failure.message }));
+  if (text !== field.value) return;
+  if (values) choice.replaceChildren(choice.firstChild, ...values.map(({ path, sample }) => new Option(sample ? `${path} = ${sample}` : path, path)));
+  output.className = error && run ? "error" : "dim";
+  output.textContent = gives || error ? `${run ? "On a recent run" : "With no sample"}: ${gives ?? error}` : "\u00a0";
+}
+
+document.addEventListener("focusin", ({ target }) => target.matches("[data-expression]") && offer(target));
+document.addEventListener("input", ({ target }) => {
+  if (!target.matches("[data-expression]")) return;
+  clearTimeout(waiting);
+  waiting = setTimeout(offer, PAUSE_MS, target);
+});
