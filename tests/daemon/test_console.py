@@ -107,7 +107,7 @@ def test_a_flow_that_paused_itself_is_edited_deployed_and_resumed(page, daemon):
     assert daemon.wait(held, "completed")["output"] == 1
 
     link(page, "Versions").click()
-    expect(page.locator(".diff .removed")).to_contain_text("fail: broken")
+    expect(page.locator("#details .diff .removed")).to_contain_text("fail: broken")
     link(page, "On failure").click()
     page.locator("[name=on_failure]").select_option(label="Inbox only")
     with page.expect_navigation():
