@@ -81,7 +81,7 @@ def _refuse_name(request: Request, host: Host, name: str) -> Response | None:
 def _file_view(host: Host, sight: Sight, name: str, source: str) -> dict[str, Any] | None:
     if not sight.of_files():
         return None
-    view = {"own": host.deployer.files.get(name), "refusal": None, "etag": "", "differences": []}
+    view: dict[str, Any] = {"own": host.deployer.files.get(name), "refusal": None, "etag": "", "differences": []}
     try:
         file = host.deployer.file_of(name)
     except Refusal as refusal:
@@ -108,13 +108,14 @@ def flow_page(
         return _refuse_name(request, host, name) or render(
             request, "new_flow.html", name=name, source=_NEW_FLOW, file=_file_view(host, sight, name, _NEW_FLOW)
         )
-    deployed = host.catalog.get(name)
+    deployed = host.catalog.known.get(name) or host.catalog.get(name)  # runs and letters still link to a removed flow
+    removed = deployed.record.removed
     with host.store.reading() as tx:
         hits = counts.under(tx, "hits", name, month_of(time.time()))
         content = {
             "flow": sight.flow(flow_view(host, tx, deployed) | {"source": deployed.source}),
             "bars": _bars(last_hours(tx, time.time()), name),
-            "why": explain_flow(host, tx, sight, name),
+            "why": None if removed else explain_flow(host, tx, sight, name),
             "rows": _tab_content(tx, sight, deployed, tab, version),
         }
     return render(
@@ -123,7 +124,8 @@ def flow_page(
         boxes=draw(deployed.flow.steps) if sight.of_definition(name) else None,
         limited={step: guard for guard, step in hits if step},
         file=_file_view(host, sight, name, deployed.source),
-        etag=deployed.etag if sight.of_definition(name) else "",
+        removed=removed,
+        etag=deployed.etag if sight.of_definition(name) and not removed else "",
         run_fields=_run_fields(deployed.source) if deployed.flow.input and sight.of_definition(name) else [],
         sees_data=sight.of_data(name),
         tab=tab,

@@ -46,7 +46,11 @@ form.addEventListener("submit", (event) => {
     try {
       location.assign(`/runs/${(await call("POST", `${api}/runs`, form.elements.input.value, seen(shown))).run}`);
     } catch (error) {
-      if (error.status === 412) await refresh().then(() => describe(document.querySelector("button[data-run]"), true));
+      if (error.status === 412) {
+        await refresh();
+        const button = document.querySelector("button[data-run]");
+        if (button) describe(button, true);
+      }
       throw error;
     }
   });
@@ -60,7 +64,7 @@ async function change(button, method, path, body, then) {
 }
 
 document.addEventListener("click", ({ target }) => {
-  const button = target.closest("button[data-etag]");
+  const button = target.closest("button[data-run], button[data-remove], button[data-restore]");
   if (!button) return;
   if ("run" in button.dataset) {
     describe(button);
