@@ -41,6 +41,7 @@ from .console import (
     connection_pages,
     device_pages,
     draft_pages,
+    first_page,
     flow_pages,
     incident_pages,
     map_pages,
@@ -100,6 +101,7 @@ def build_app(host: Host, tokens: Tokens, sessions: Sessions) -> ASGIApp:
         api.include_router(module.router)
     for module in (
         signing_in,
+        first_page,
         flow_pages,
         draft_pages,
         run_pages,
