@@ -36,6 +36,9 @@ class Mouse:
     def type(self, field, text):
         field.fill(text)
 
+    def select(self, field, option):
+        field.select_option(label=option)
+
     def choose(self, kind):
         dialog(self.page).locator(f"button[value={kind}]").click()
 
@@ -65,6 +68,10 @@ class Keyboard(Mouse):
     def type(self, field, text):
         self.reach(field)
         self.page.keyboard.insert_text(text)
+
+    def select(self, field, option):
+        self.reach(field)
+        self.page.keyboard.type(option)
 
     def choose(self, kind):
         expect(dialog(self.page).get_by_label("Search")).to_be_focused()
@@ -104,7 +111,8 @@ def test_a_flow_is_built_tried_deployed_and_run_with_no_yaml_typed_by_mouse_and_
 
         calls = len(partner.to("/charge"))
         hand.press(button(page, "Try"))
-        hand.type(dialog(page).get_by_label("Calls"), "")
+        expect(dialog(page)).to_be_visible()
+        hand.select(dialog(page).get_by_label("Calls"), "Fail")
         hand.press(button(dialog(page), "Try it"))
         expect(page.locator("#tried")).to_contain_text(re.compile("completed.*notify_1", re.S))
         assert len(partner.to("/charge")) == calls

@@ -50,8 +50,3 @@ def flows_page(
     )
 
 
-def removed_flow_page(request: Request, host: Host, name: str) -> Response:
-    """Its runs, letters and alerts outlive it, and link here."""
-    with host.store.reading() as tx:
-        left = {"activity": activity(tx, name), "letters": sum(counts.under(tx, "letters", name).values())}
-    return render(request, "removed_flow.html", name=name, version=host.catalog.known[name].record.version, **left)
