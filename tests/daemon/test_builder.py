@@ -67,6 +67,7 @@ class Keyboard(Mouse):
 
     def type(self, field, text):
         self.reach(field)
+        self.page.keyboard.press("Control+A")
         self.page.keyboard.insert_text(text)
 
     def select(self, field, option):
@@ -112,9 +113,10 @@ def test_a_flow_is_built_tried_deployed_and_run_with_no_yaml_typed_by_mouse_and_
         calls = len(partner.to("/charge"))
         hand.press(button(page, "Try"))
         expect(dialog(page)).to_be_visible()
+        hand.type(dialog(page).get_by_label("Input to try"), '{"id": "sample"}')
         hand.select(dialog(page).get_by_label("Calls"), "Fail")
         hand.press(button(dialog(page), "Try it"))
-        expect(page.locator("#tried")).to_contain_text(re.compile("completed.*notify_1", re.S))
+        expect(page.locator("#tried")).to_contain_text(re.compile("The try: completed.*sample was not paid", re.S))
         assert len(partner.to("/charge")) == calls
         page.keyboard.press("Escape")
         with page.expect_navigation():
