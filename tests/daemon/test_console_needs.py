@@ -119,6 +119,11 @@ def test_each_need_is_counted_as_its_list_and_mended_by_its_button(daemon, partn
             link(page, name).click()
             expect(page.locator("h1")).to_have_text(f"Devices / {name}")
             expect(page.locator(".levels")).to_have_text("12345678901")
+        visit("/maps/folders")
+        page.get_by_label("Key", exact=True).fill("..")
+        page.get_by_label("Value", exact=True).fill("up")
+        button(page, "Save").click()
+        expect(page.locator("tbody tr")).to_have_text([re.compile(r"^\s*\.\.\s+\W?up")])
 
 
 def test_an_axis_keeps_the_size_of_its_numbers_and_tells_them_apart():

@@ -208,7 +208,7 @@ def test_a_click_or_a_dialog_acts_only_on_what_it_was_meant_for(page, daemon):
     page.goto(f"{daemon.url}/flows")
     aim("gamma")
     click(1)
-    expect(button(page.get_by_role("row"), "Resume")).to_be_visible()
+    expect(button(page.locator("#flows"), "Resume")).to_be_visible()
     click(2)
     page.evaluate(REFRESH)
     expect(dialog(page)).to_have_count(0)

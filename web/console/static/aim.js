@@ -5,7 +5,8 @@ let pointer = null;
 let slidIn = null; // the row that came under a pointer at rest
 const movedAt = new Map();
 
-const keyOf = (row) => row?.querySelector("a")?.getAttribute("href") ?? null;
+// Rows that lead to the same address differ in data-kind.
+const keyOf = (row) => (row?.querySelector("a") ? `${row.dataset.kind} ${row.querySelector("a").getAttribute("href")}` : null);
 const rowAtPointer = () => pointer && keyOf(document.elementFromPoint(...pointer)?.closest(ROWS));
 const places = () => new Map([...document.querySelectorAll(ROWS)].map((row) => [keyOf(row), row.getBoundingClientRect().top]));
 

@@ -75,10 +75,13 @@ async function submit(source, path, body, tag) {
   }
 }
 
+// As the server's `in_path`: a browser resolves the name `..` even when it is escaped.
+const inPath = (name) => encodeURIComponent(/^\.\.?$/.test(name) ? `\x1e${name}` : name);
+
 async function act(source, button, doubt) {
   const data = source.dataset;
   const fields = source instanceof HTMLFormElement ? fieldsOf(source) : {};
-  const path = fill(data.api, fields, encodeURIComponent);
+  const path = fill(data.api, fields, inPath);
   let body = data.raw ? fields[data.raw] : (data.body ?? JSON.stringify(fields));
   if (data.wrap) body = `{"${data.wrap}": ${fields.json ? body : JSON.stringify(body)}}`;
   if (source.ariaBusy) return;
