@@ -103,7 +103,7 @@ def test_an_expense_is_approved_from_an_email_and_a_form_from_the_console_on_a_p
         assert (output["choice"], output["by"]) == ("ask again", "owner")
         assert output["data"] == {"limit": 0.5, "days": 30, "kinds": ["travel"], "code": "007", "urgent": False}
 
-    daemon.write("form.test.yaml", as_flow_test(daemon.run(form)))
+    daemon.write("form.test.yaml", as_flow_test(daemon.run(form), "form")[0])
     assert [result.failures for result in run_tests(daemon.folder)] == [[]]
 
 
