@@ -5,7 +5,6 @@ import time
 from fastapi import APIRouter, Request
 from starlette.responses import Response
 
-from ...actors.host import Host
 from ...storage.tables import counts, guards
 from ..api.common import Sees, TheHost
 from ..auth.callers import Caller
@@ -48,5 +47,3 @@ def flows_page(
         every=every,
         counted_at=counted_at,
     )
-
-
