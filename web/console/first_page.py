@@ -5,7 +5,6 @@ import time
 from fastapi import APIRouter, Request
 from starlette.responses import Response
 
-from ...actors.host import Host
 from ...storage.tables import counts, guards
 from ..api.common import Sees, TheHost
 from ..auth.callers import Caller
@@ -48,10 +47,3 @@ def flows_page(
         every=every,
         counted_at=counted_at,
     )
-
-
-def removed_flow_page(request: Request, host: Host, name: str) -> Response:
-    """Its runs, letters and alerts outlive it, and link here."""
-    with host.store.reading() as tx:
-        left = {"activity": activity(tx, name), "letters": sum(counts.under(tx, "letters", name).values())}
-    return render(request, "removed_flow.html", name=name, version=host.catalog.known[name].record.version, **left)
