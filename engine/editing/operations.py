@@ -103,9 +103,8 @@ def _set_or_remove(source: Source, operation: Operation) -> Source:
             source = source.put(here, full)
     if setting:
         return source.put(target, operation.value)
-    while len(target) > len(path) + 1 + (path[0] == "steps") and list(at(source.value, target[:-1]) or ()) == [
-        target[-1]
-    ]:
+    shortest = len(path) + 1 + (path[0] == "steps")
+    while len(target) > shortest and list(as_map(at(source.value, target[:-1]))) == [target[-1]]:
         target = target[:-1]  # an empty `retry` or `auth` would still mean something
     return source.remove(target)
 

@@ -153,6 +153,8 @@ class Source:
         try:
             result = Source("".join(parts) + self.text[done:])
         except InvalidDocument as invalid:
+            if alias := re.search(r"undefined alias '(.*?)'", str(invalid)):
+                raise CannotEdit(f"the alias *{alias[1]} needs &{alias[1]} above it; edit the text") from None
             raise CannotEdit(f"this edit would break the YAML ({invalid}); edit the text") from None
         if expected is not None and (result.value or {}) != expected:
             raise CannotEdit("the way this is written, the edit would change other values too; edit the text")
