@@ -17,14 +17,11 @@ function insert(field, path) {
 // It stays when the focus leaves, or the button below would move from under the pointer.
 function panelOf(field) {
   if (panels.get(field)?.isConnected) return panels.get(field);
-  const choice = make("select", { ariaLabel: "Insert a value" }, new Option("Insert a value…", ""));
-  choice.addEventListener("input", (event) => event.stopPropagation());
-  choice.addEventListener("change", (event) => {
-    event.stopPropagation();
-    if (choice.value) insert(field, choice.value);
-    choice.value = "";
-  });
-  const panel = make("div", { className: "offered" }, choice, make("output", {}, "\u00a0"));
+  const choice = make("select", { ariaLabel: "Values at this step" }, new Option("Choose a value…", ""));
+  for (const kind of ["input", "change"]) choice.addEventListener(kind, (event) => event.stopPropagation());
+  // Arrow keys change a closed select, so choosing alone inserts nothing.
+  const onclick = () => (choice.value ? insert(field, choice.value) : choice.focus());
+  const panel = make("div", { className: "offered" }, choice, make("button", { type: "button", onclick }, "Insert"), make("output", {}, "\u00a0"));
   (field.closest("label") ?? field).after(panel);
   panels.set(field, panel);
   return panel;
@@ -32,13 +29,15 @@ function panelOf(field) {
 
 async function offer(field) {
   if (!field.isConnected) return;
-  const [choice, output] = panelOf(field).children;
+  const [choice, , output] = panelOf(field).children;
   const text = field.value;
   const condition = field.dataset.expression === "condition";
   const asked = { source: source.value, path: JSON.parse(field.dataset.path || "[]"), expression: condition || text.includes("{{") ? text : "", condition };
   const { values, run, gives, error } = await call("POST", `${page}/values`, JSON.stringify(asked)).catch((failure) => ({ error: failure.message }));
   if (text !== field.value) return;
+  const chosen = choice.value;
   if (values) choice.replaceChildren(choice.firstChild, ...values.map(({ path, sample }) => new Option(sample ? `${path} = ${sample}` : path, path)));
+  choice.selectedIndex = Math.max(0, [...choice.options].findIndex((option) => option.value === chosen));
   output.className = error && run ? "error" : "dim";
   output.textContent = gives || error ? `${run ? "On a recent run" : "With no sample"}: ${gives ?? error}` : "\u00a0";
 }
