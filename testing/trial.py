@@ -25,8 +25,9 @@ def _try(frames: Iterator[Any]) -> str:
     name, source, others, settings, environment, given, replies, failing = next(frames)
     flow = load_flow(source, name)
     try:
-        written = (read_document(replies).value if replies.strip() else None) or []
-        case = read_model(Case, Document({"name": name, "alone": True, "replies": written}, {}))
+        written = read_document(replies if replies.strip() else "[]")
+        lines = {("replies", *path): line for path, line in written.lines.items()}
+        case = read_model(Case, Document({"name": name, "alone": True, "replies": written.value or []}, lines))
     except InvalidDocument as invalid:
         return json.dumps({"faults": [f"replies: {problem.message}" for problem in invalid.problems]})
     if any(reply.real for reply in case.replies):

@@ -78,6 +78,11 @@ class FlowFile:
                 os.fsync(file.fileno())
             Precondition(('"' + seen.strip('"') + '"',)).check(_etag(self._read()), self.name)
             draft.replace(self._path)
+            folder = os.open(self._path.parent, os.O_RDONLY)
+            try:
+                os.fsync(folder)  # or after a power cut the old file would undo the deploy
+            finally:
+                os.close(folder)
         except OSError as error:
             raise self._refusal(error.strerror) from None
         finally:

@@ -77,8 +77,8 @@ def test_a_draft_is_kept_and_never_undoes_what_another_member_deployed(page, dae
         source.fill("steps: [{return: half}]")
         link(page, "On failure").click()
         page.locator("[name=on_failure]").select_option("inbox")
-        page.locator("#details").evaluate("region => region.dataset.held = ''")
-        other.put("/api/flows/orders", content=theirs).raise_for_status()
+        other.put("/api/flows/orders", content="on_failure: >-\n  email\n" + theirs).raise_for_status()
+        page.evaluate(REFRESH)
         button(page, "Save and deploy").click()
         expect(page.locator("#toast")).to_contain_text("has changed since you saw it")
         page.reload()
@@ -153,7 +153,7 @@ def test_a_flow_is_run_tried_compared_written_restored_and_removed(page, daemon,
     press_and_load(page, dialog(page), "Restore")
     assert live(daemon) == first
 
-    button(page, "Remove").click()
+    button(page, "Remove").dblclick()
     expect(dialog(page)).to_contain_text("Remove orders, version 3?")
     press_and_load(page, dialog(page), "Remove")
     page.goto(f"{daemon.url}/flows/orders")
@@ -182,6 +182,9 @@ def test_the_api_changes_only_the_flow_and_file_that_were_seen_and_samples_keep_
     assert after["gives"] == '"r-7/6"'
     assert "hunter2" not in str([after, help_at(1, "{{ secrets.KEY }}")])
     assert "error" in help_at(1, "{{ 1 + }}")
+
+    asked = {"source": "steps: []", "input": "{}", "replies": "\n- {step: gone, status: 200}"}
+    assert "the reply on line 2 was never used" in daemon.client.post("/flows/orders/try", json=asked).text
 
     file.write_bytes(edited := b"steps: []\r\n# from Git\r\n")
     daemon.api("PUT", path, 412, params={"write_file": seen["file_etag"]}, content="steps: []\n")

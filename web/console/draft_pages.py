@@ -92,7 +92,8 @@ def with_on_failure(
     nodes = {key.value: (key, value) for key, value in top.value}
     if "on_failure" in nodes:
         old = nodes["on_failure"][1]
-        start, end, new = old.start_mark.index, old.end_mark.index, str(choice)
+        start, new = old.start_mark.index, str(choice)
+        end = start + len(source[start : old.end_mark.index].rstrip())  # a block's line break stays
     else:
         before = nodes.get("steps", top.value[0])[0].start_mark
         start = end = before.index

@@ -38,7 +38,7 @@ let firstActed = false;
 document.addEventListener(
   "click",
   (event) => {
-    if (event.detail <= 1) firstActed = Boolean(event.target.closest("[data-api], [data-bulk], [data-open], dialog") && event.target.closest("button"));
+    if (event.detail <= 1) firstActed = Boolean(event.target.closest("[data-api], [data-bulk], [data-open], [data-question], dialog") && event.target.closest("button"));
     else if (firstActed) {
       event.preventDefault();
       event.stopImmediatePropagation();

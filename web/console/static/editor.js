@@ -1,5 +1,5 @@
 // The YAML editor: the daemon checks the text as it is typed. The editor_*.js modules add the rest.
-import { call, send, tell } from "./requests.js";
+import { call, element as make, send, tell } from "./requests.js";
 
 const PAUSE_MS = 300;
 const AGAIN_MS = 3000;
@@ -8,12 +8,7 @@ export const source = document.getElementById("source");
 export const page = `/flows/${editor?.dataset.flow}`;
 export const api = `/api${page}`;
 let waiting;
-
-export function make(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
-}
+let chosenAt; // the flow's etag when On failure was changed, since a live refresh brings a newer one
 
 // A double click must not do it twice.
 export async function busy(control, work) {
@@ -81,11 +76,16 @@ export function setOnFailure(choice) {
   const form = document.querySelector("[data-on-failure]");
   busy(form, async () => {
     const changed = await call("GET", `${page}/on-failure?choice=${choice}`);
-    await call("PUT", api, changed.source, { "If-Match": form.dataset.etag });
+    const etag = chosenAt ?? form.dataset.etag;
+    chosenAt = undefined; // after a refusal the person has been told
+    await call("PUT", api, changed.source, { "If-Match": etag });
     location.reload();
   });
 }
 
+document.addEventListener("input", ({ target }) => {
+  if (target.form?.matches("[data-on-failure]")) chosenAt ??= target.form.dataset.etag;
+});
 source?.addEventListener("go-to-line", (event) => goToLine(Number(event.detail)));
 if (source && !source.readOnly) {
   source.addEventListener("input", () => {

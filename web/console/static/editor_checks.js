@@ -1,6 +1,6 @@
 // What can be asked of a draft before Deploy: Try, Rehearse and Changes.
-import { api, busy, difference, make, page, rendered, source } from "./editor.js";
-import { call } from "./requests.js";
+import { api, busy, difference, page, rendered, source } from "./editor.js";
+import { call, element as make } from "./requests.js";
 
 const findings = document.getElementById("findings");
 const dialog = document.getElementById("try-dialog");

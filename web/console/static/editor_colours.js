@@ -1,5 +1,6 @@
 // Line numbers, colours and problems, drawn behind the textarea. Only the lines in view are drawn.
-import { make, source } from "./editor.js";
+import { source } from "./editor.js";
+import { element as make } from "./requests.js";
 
 const ROW = 20;
 const PADDING = 6;

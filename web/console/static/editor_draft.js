@@ -1,6 +1,6 @@
 // Keeps the draft in this browser with the text that it began from, and deploys it only over that text.
-import { api, busy, difference, editor, make, page, source } from "./editor.js";
-import { ask, call, tell } from "./requests.js";
+import { api, busy, difference, editor, page, source } from "./editor.js";
+import { ask, call, element as make, tell } from "./requests.js";
 
 const key = `draft:${editor.dataset.flow}:${editor.dataset.member}`;
 const conflict = document.getElementById("conflict");
@@ -71,8 +71,8 @@ editor.addEventListener("submit", (event) => {
   event.preventDefault();
   busy(editor, deploy);
 });
-document.getElementById("discard-draft").addEventListener("click", async () => {
-  if (await ask("Discard your draft? This cannot be undone.", "Discard")) leave();
+document.getElementById("discard-draft").addEventListener("click", async ({ target }) => {
+  if (await ask(target.dataset.question, "Discard")) leave();
 });
 source.addEventListener("input", keep);
 addEventListener("beforeunload", (event) => unsaved && event.preventDefault());

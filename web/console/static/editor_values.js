@@ -1,6 +1,6 @@
 // Under a field with data-expression: the values that exist at its step (data-path), and what it would give.
-import { make, page, source } from "./editor.js";
-import { call } from "./requests.js";
+import { page, source } from "./editor.js";
+import { call, element as make } from "./requests.js";
 
 const PAUSE_MS = 250;
 const panels = new WeakMap();

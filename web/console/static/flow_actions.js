@@ -1,7 +1,7 @@
 // Run, Restore and Remove. Each sends the etag of the flow that its button was drawn for.
-import { busy, make } from "./editor.js";
+import { busy } from "./editor.js";
 import { refresh } from "./live.js";
-import { ask, call } from "./requests.js";
+import { ask, call, element as make } from "./requests.js";
 
 const PATTERNS = { integer: "-?(0|[1-9][0-9]*)", number: "-?(0|[1-9][0-9]*)([.][0-9]+)?([eE][+\\-]?[0-9]+)?" };
 const dialog = document.getElementById("run-dialog");
