@@ -26,10 +26,11 @@ def _try(frames: Iterator[Any]) -> str:
     flow = load_flow(source, name)
     try:
         written = read_document(replies if replies.strip() else "[]")
-        lines = {("replies", *path): line for path, line in written.lines.items()}
-        case = read_model(Case, Document({"name": name, "alone": True, "replies": written.value or []}, lines))
+        case = read_model(Case, Document({"name": name, "alone": True, "replies": written.value or []}, {}))
     except InvalidDocument as invalid:
         return json.dumps({"faults": [f"replies: {problem.message}" for problem in invalid.problems]})
+    for number, reply in enumerate(case.replies):
+        reply.line = written.line((number,))
     if any(reply.real for reply in case.replies):
         return json.dumps({"faults": ["replies: a try runs nothing for real, so 'real' is not allowed"]})
     stand_ins = [_stand_in(step, failing) for step in flow.all_steps() if isinstance(step, CallStep)]
