@@ -136,8 +136,11 @@ class Commands:
         mend = _LETTER_ACTIONS[action]
         return await self._change_all(by, action, target, still_kept, _if_letter_as_seen, wanted, mend)
 
-    async def set_paused(self, by: By, flow: str, paused: bool) -> None:
-        await self._commit(guard_actions.pause if paused else guard_actions.resume, flow, *by)
+    async def pause(self, by: By, flow: str) -> None:
+        await self._commit(guard_actions.pause, flow, *by)
+
+    async def resume(self, by: By, flow: str, saw: Precondition) -> None:
+        await self._commit(_if_as_seen(saw, lambda tx: tags.pause(tx, flow), guard_actions.resume), flow, *by)
 
     async def purge_memory(self, by: By, flow: str, key: str | None) -> Any:
         entry, more = _entry(by, "purge", flow), True

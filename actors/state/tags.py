@@ -6,7 +6,7 @@ from ...engine.data.preconditions import etag_of
 from ...engine.data.values import dump_json
 from ...engine.records.stops import Stop
 from ...storage.store import Tx
-from ...storage.tables import credit_account, maps, replicated
+from ...storage.tables import credit_account, guards, maps, replicated
 
 _MOST_CHARACTERS = 200
 
@@ -36,3 +36,8 @@ def balance(tx: Tx) -> Tagged:
 
 def stop(holding: Stop | None) -> Tagged:
     return Tagged(etag_of(list(holding)) if holding else None, "the emergency stop")
+
+
+def pause(tx: Tx, flow: str) -> Tagged:
+    found = guards.get_pause(tx, flow)
+    return Tagged(etag_of(list(found)) if found else None, f"the pause of {flow}")

@@ -130,6 +130,15 @@ def test_a_form_neither_undoes_another_members_change_nor_loses_what_was_typed(p
         until(lambda wanted=errors: daemon.get("/api/alert-rule")["errors_per_minute"] == wanted, "the rule")
     assert daemon.get("/api/alert-rule")["minutes_in_a_row"] == 11
 
+    daemon.deploy("idle", "steps: [return: 1]")
+    seen = other.post("/api/flows/idle/pause").json()["pause_tag"]
+    page.goto(f"{daemon.url}/flows/idle")
+    expect(button(page, "Resume")).to_have_attribute("data-match", seen)
+    for action in ("resume", "pause"):
+        other.post(f"/api/flows/idle/{action}")
+    assert other.post("/api/flows/idle/resume", headers={"if-match": seen}).status_code == 412
+    assert daemon.get("/api/flows/idle")["state"] == "paused"
+
     page.goto(f"{daemon.url}/maps/codes")
     value = page.get_by_label("Value", exact=True)
     page.get_by_label("Key", exact=True).fill("a")

@@ -126,13 +126,13 @@ async def send_event(host: TheHost, name: FlowName, caller: Caller, sight: Sees,
 
 @router.post("/flows/{name}/pause")
 async def pause_flow(host: TheHost, name: FlowName, caller: Caller, sight: Sees) -> Reply:
-    await host.commands.set_paused(caller.signature, name, True)
+    await host.commands.pause(caller.signature, name)
     return await get_flow(host, name, sight)
 
 
 @router.post("/flows/{name}/resume")
-async def resume_flow(host: TheHost, name: FlowName, caller: Caller, sight: Sees) -> Reply:
-    await host.commands.set_paused(caller.signature, name, False)
+async def resume_flow(host: TheHost, name: FlowName, caller: Caller, sight: Sees, saw: Saw) -> Reply:
+    await host.commands.resume(caller.signature, name, saw)
     return await get_flow(host, name, sight)
 
 

@@ -124,7 +124,9 @@ def list_children(host: TheHost, run: str, page: Paging, sight: Sees) -> Reply:
     """Oldest first."""
     with host.store.reading() as tx:
         parent = stored_run(tx, run)
-        return page.of(child_ids(tx, parent, page.cursor), lambda one: sight.run(child_view(tx, parent, one)), str)
+        return page.of(
+            child_ids(tx, parent, page.cursor), lambda one: sight.run(child_view(tx, host.catalog, parent, one)), str
+        )
 
 
 @router.post("/{run}/retry", openapi_extra=takes(RetryOptions))

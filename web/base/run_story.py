@@ -6,6 +6,7 @@ from itertools import groupby, islice, takewhile
 from operator import itemgetter
 
 from ...actors.state.catalog import Catalog
+from ...engine.data.errors import generic
 from ...engine.data.units import format_time
 from ...engine.data.values import Json
 from ...engine.flows.flow import Flow
@@ -42,16 +43,17 @@ def child_ids(tx: Tx, parent: Run, after: str | None = None) -> Iterator[str]:
     return (child.decode() for child, _ in groupby(found for found, _ in heapq.merge(*scans)))
 
 
-def child_view(tx: Tx, parent: Run, child_id: str) -> View:
+def child_view(tx: Tx, catalog: Catalog, parent: Run, child_id: str) -> View:
     here, away = runs.get(tx, child_id), remote_children.get(tx, parent.id, child_id)
     child = here or (away.run if away else None)
     assert child
+    sealed = child.flow in catalog.known and catalog.known[child.flow].flow.sealed
     return {
         "id": child.id,
         "flow": child.flow,
         "status": child.status if here or child.ended else None,
         "accepted_at": format_time(child.accepted_at),
-        "error": child.error and history.brief(child.error),
+        "error": child.error and history.brief(generic(child.error) if sealed else child.error),
         "mended": child.retried and child.status == "completed",
         "outlives_parent": bool(here) and parent.ended and not child.ended,
         "elsewhere": not here,
@@ -64,5 +66,5 @@ def children_view(tx: Tx, catalog: Catalog, parent: Run) -> View:
     if every and parent.ended:
         unfinished = takewhile(every[-1].__ge__, runs.ids(tx, catalog.known, UNFINISHED, after=every[0][:-1]))
         going = len(set(every).intersection(unfinished))
-    first = [child_view(tx, parent, child) for child in islice(every, _FIRST_CHILDREN)]
+    first = [child_view(tx, catalog, parent, child) for child in islice(every, _FIRST_CHILDREN)]
     return {"children": first, "children_total": len(every), "children_outliving": going}

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ...actors.host import Host
+from ...actors.state import tags
 from ...actors.state.calls_under_way import calls_under_way
 from ...actors.state.catalog import Catalog, Deployed
 from ...actors.state.explain import Explanation
@@ -65,6 +66,7 @@ def flow_view(host: Host, tx: Tx, deployed: Deployed) -> dict[str, Json]:
         "state": "stopped" if host.flags.stop else "paused" if pause else "active",
         "pause_reason": pause and pause.message,
         "pause": pause and {"reason": pause.reason, "since": when(pause.since), "by": pause.by},
+        "pause_tag": pause and tags.pause(tx, record.name).etag,
         "root": flow.root,
         "needs_home": flow.needs_home,
         "home": host.cluster.homes.get(record.name) if flow.needs_home else None,

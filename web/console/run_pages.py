@@ -48,7 +48,7 @@ def run_page(
         flow = catalog.version(tx, stored.flow, stored.version) if stored.version else catalog.known[stored.flow].flow
         why = Explainer(host, tx, sight.of_data).run(stored)
         listed, more = page.cut(child_ids(tx, stored, page.cursor), str)
-        children = [sight.run(child_view(tx, stored, child)) for child in listed]
+        children = [sight.run(child_view(tx, catalog, stored, child)) for child in listed]
     steps = view["steps"]
     visits: dict[str, list[int]] = {}
     for index, entry in enumerate(steps):

@@ -115,7 +115,8 @@ def refuse_under_stop(commit: Commit, action: str) -> None:
 
 def breaker_changed(commit: Commit, flow: str, step: str, server: str, failures: int) -> None:
     if failures:
-        message = f"{failures} calls in a row from the step {step} to one server failed, so its calls are held back"
+        calls = f"{failures} calls in a row" if failures > 1 else "a call"
+        message = f"{calls} from the step {step} to one server failed, so its calls are held back"
         events.hit(commit, flow, "breaker_failures", step)
         events.event(commit, flow, "circuit_open", message, step=step, server=server)
         events.alert(commit, "circuit_open", flow, f"{flow}: {message}", subject=step)
