@@ -118,6 +118,13 @@ def test_a_flow_is_run_tried_compared_written_restored_and_removed(page, daemon,
     assert daemon.wait(page.url.rpartition("/")[2], "completed")["input"] == {"id": LONG, "plan": "paid"}
 
     page.goto(f"{daemon.url}/flows/orders")
+    page.locator("#drawing").get_by_role("button", name="Edit return").click()
+    dialog(page).get_by_label("return", exact=True).fill("")
+    dialog(page).get_by_label("Values at this step").select_option("steps.charge.body.receipt")
+    button(dialog(page), "Insert").click()
+    expect(dialog(page).locator("output")).to_have_text('On a recent run: "r-7"')
+    button(dialog(page), "Save").click()
+    expect(source).to_have_value(re.compile("return: .{{ steps.charge.body.receipt }}.  # kept"))
     source.fill(first.replace("return:", "retrun:"))
     expect(page.locator("#colours [data-severity=error] .number")).to_have_text("7")
     source.fill(first.replace("first", "input.id"))
