@@ -1,4 +1,4 @@
-"""The first page: what needs a person, and the list of flows. Also what is left of a removed flow."""
+"""The first page: what needs a person, and the list of flows."""
 
 import time
 

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any
 
 from ...actors.host import Host
-from ...actors.state import finding
+from ...actors.state import finding, tags
 from ...engine.data.rows import from_row
 from ...engine.data.values import unpack
 from ...engine.guards.breaker import Breaker
@@ -60,7 +60,8 @@ def _ended_by_stop(host: Host, tx: Tx) -> Iterator[Need]:
 def _paused(host: Host, tx: Tx, held: dict[tuple[str, ...], int]) -> Iterator[Need]:
     for flow in sorted(guards.paused_flows(tx) & host.catalog.flows.keys()):
         if pause := guards.get_pause(tx, flow):
-            yield pause._asdict() | {"flow": flow, "since": when(pause.since), "count": held.get((flow, "queued"), 0)}
+            more = {"flow": flow, "since": when(pause.since), "count": held.get((flow, "queued"), 0)}
+            yield pause._asdict() | more | {"tag": tags.pause(tx, flow).etag}
 
 
 def _breakers(host: Host, tx: Tx, sight: Sight) -> Iterator[Need]:
