@@ -17,6 +17,7 @@ from .spelling import block, inline, is_nested
 
 _ANY = frozenset({"string", "number", "boolean", "array", "object"})
 _UNQUOTED = re.compile(r"^( *[\w.-]+: +)(?=\{\{|[^\s\"'\[{].*\{\{)(.*)", re.M)
+_TEXT = frozenset({"string"})
 _DEEPEST = 3
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,30})(\.\d{0,9}[1-9])?")
 
@@ -71,7 +72,7 @@ class Field:
 
 @cache
 def _definitions() -> dict[str, Json]:
-    definitions: dict[str, Json] = schema_of(Flow)["$defs"]
+    definitions: dict[str, Json] = schema_of(Flow, skip_broken=True)["$defs"]
     return definitions
 
 
@@ -109,7 +110,7 @@ def _field(key: Path, schema: Json, model: type[Model] | None, name: str, requir
     named = [one.get("type", list(_ANY)) for one in alternatives]
     types = frozenset(kind for one in named for kind in (one if isinstance(one, list) else [one])) - {"null"}
     choices = [choice for one in alternatives for choice in one.get("enum", ())] if len(types) == 1 else []
-    declared = model and outline.field_of(model, name)
+    declared = outline.field_of(model, name) if model else None
     parts = [*outline.parts_of(declared.annotation), *declared.metadata] if declared else []
     is_condition = any(getattr(part, "func", None) is compile_condition for part in parts)
     expression = "condition" if is_condition else "template" if Template in parts else ""
@@ -123,10 +124,12 @@ def _fields(key: Path, schema: Json, model: type[Model] | None, name: str, requi
     """One field, or one for each key of a map of options."""
     if not (options := outline.options_model(model, name)) or isinstance(value, list) or len(key) > _DEEPEST:
         return [_field(key, schema, model, name, required, value)]
+    word = value if isinstance(value, str) else None
+    unchecked = [Field(key, schema["description"], False, _TEXT, ["none"], "", word)] if key == ("auth",) else []
     keys, value = _map_in(schema), outline.expanded(options, value)
     needed = keys.get("required", ()) if required else ()
     names = sorted(keys["properties"], key=lambda one: (one not in needed, one in ("timeout", "retry", "connection")))
-    return [
+    return unchecked + [
         field
         for one in names
         for field in _fields((*key, one), keys["properties"][one], options, one, one in needed, at(value, (one,)))
@@ -146,7 +149,12 @@ def form_of(flow: Json, path: Path) -> tuple[str, list[Field]]:
     hidden |= set(_map_in(schema["properties"][kind])["properties"]) - set(step) - {kind}  # offered in two places
     own = sorted((key for key in schema["properties"] if key not in hidden), key=lambda key: key != kind)
     model, keys = outline.step_model(kind), schema["properties"]
-    return kind, [
+    branches = [
+        Field(key, "Names this branch in the step's output.", True, _TEXT, [], "", key[1])
+        for key in outline.bodies(step)
+        if key[0] == "parallel"
+    ]
+    return kind, branches + [
         field
         for key in (*own, "id", "description")
         for field in _fields((key,), keys[key], model, key, key in schema["required"], step.get(key))
@@ -162,9 +170,11 @@ def filled_in(flow: Json, path: Path, typed: dict[str, str]) -> list[Operation]:
             raise CannotEdit(f"{kind} has no key '{name[:60]}'")
         if text == field.text:
             continue
-        if text or (field.key in ((), (kind,))):  # without this key, it would be of no kind
+        if field.key[:1] == ("parallel",):
+            operations.append(Operation(op="rename", path=path, key=field.key, value=text))
+        elif text or (field.key in ((), (kind,))):  # without this key, it would be of no kind
             value = None if not text and kind == "return" else field.read(text)
             operations.append(Operation(op="set", path=path, key=field.key, value=value))
         else:
             operations.append(Operation(op="remove", path=path, key=field.key))
-    return operations
+    return sorted(operations, key=lambda one: one.op != "remove")  # a key may give way to another

@@ -23,7 +23,9 @@ class Operation(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    op: Literal["add_trigger", "insert", "move", "copy", "delete", "add_branch", "add_handler", "set", "remove"]
+    op: Literal[
+        "add_trigger", "insert", "move", "copy", "delete", "add_branch", "add_handler", "rename", "set", "remove"
+    ]
     path: Path = ()
     to: Path = ()
     kind: str = ""
@@ -74,6 +76,8 @@ def _apply(source: Source, operation: Operation) -> tuple[Source, Path]:
         return _renamed(_insert(source, to, source.piece(path)), to, ids), to
     if op == "delete":
         return source.remove(path), path
+    if op == "rename":
+        return source.rename((*path, *operation.key), str(operation.value)), path
     if op == "add_handler":
         return _add_handler(source, path, ids)
     if op == "add_branch":

@@ -59,11 +59,11 @@ def triggers_in(on: Json) -> dict[Path, tuple[str, Json]]:
 
 
 def step_model(kind: str) -> type[Model] | None:
-    return KINDS.get(kind) or plugins.find("steps", kind)
+    return KINDS.get(kind) or plugins.working("steps", kind)
 
 
 def trigger_model(kind: str) -> type[Model] | None:
-    return Triggers if kind in Triggers.written_keys() else plugins.find("triggers", kind)
+    return Triggers if kind in Triggers.written_keys() else plugins.working("triggers", kind)
 
 
 def field_of(model: type[Model], key: str) -> Any:
@@ -78,7 +78,7 @@ def parts_of(annotation: Any) -> Iterator[Any]:
 
 def options_model(model: type[Model] | None, key: str) -> type[Model] | None:
     """The model of the map under `key`, if that is a map with known keys."""
-    field = model and field_of(model, key)
+    field = field_of(model, key) if model else None
     classes = (part for part in parts_of(field and field.annotation) if isinstance(part, type))
     return next((one for one in classes if issubclass(one, Model) and not issubclass(one, Step)), None)
 

@@ -130,6 +130,15 @@ class Source:
             return self.spliced(expected, empty, (entry.start, end, self.newline))
         return self.spliced(expected, empty, (self._top(parent, entry) if with_comments else start, end, ""))
 
+    def rename(self, path: Path, name: str) -> "Source":
+        around, expected = self.node(path[:-1]), deepcopy(self.value)
+        if around.kind != "map" or not (entry := around.entry(path[-1])):
+            raise _missing(path)
+        if name in (keys := at(expected, path[:-1])):
+            raise CannotEdit(f"the name '{name[:60]}' is taken")
+        keys[name] = keys.pop(path[-1])
+        return self.spliced(expected, (entry.start, entry.opened, f"{inline(name)}:"))
+
     def piece(self, path: Path) -> Piece:
         """An item as it is written, with the comments just above it."""
         parent, value = self.node(path[:-1]), at(self.value, path)

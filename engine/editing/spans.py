@@ -45,7 +45,7 @@ def read_spans(text: str) -> Node | None:
     """The text must be one that `read_document` accepts."""
     stream = YAML(typ="safe", pure=True).parse(text)
     for event in stream:
-        if isinstance(event, events.CollectionStartEvent) or getattr(event, "value", ""):
+        if isinstance(event, events.CollectionStartEvent) or getattr(event, "value", None):
             return _node(event, stream, text, 0)
     return None
 

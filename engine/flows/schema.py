@@ -67,19 +67,21 @@ class _AsWritten(GenerateJsonSchema):
         return {"anyOf": [written, _SHORTHAND if has_shorthand else {"type": "null"}]}
 
 
-def _plugins(group: str, taken: Container[str], installed: bool) -> list[Any]:
+def _plugins(group: str, taken: Container[str], installed: bool, skip_broken: bool) -> list[Any]:
     names = (plugins.available if installed else plugins.built_in)(group)
-    return [plugins.find(group, name) for name in sorted(names) if name not in taken]
+    find = plugins.working if skip_broken else plugins.find
+    return [model for name in sorted(names) if name not in taken and (model := find(group, name))]
 
 
-def schema_of(model: type[Model], *, installed: bool = True) -> dict[str, Json]:
-    steps = [*KINDS.values(), *_plugins("steps", KINDS, installed)] if model is Flow else []
-    triggers = _plugins("triggers", Triggers.written_keys(), installed) if model is Flow else []
+def schema_of(model: type[Model], *, installed: bool = True, skip_broken: bool = False) -> dict[str, Json]:
+    steps = [*KINDS.values(), *_plugins("steps", KINDS, installed, skip_broken)] if model is Flow else []
+    triggers = _plugins("triggers", Triggers.written_keys(), installed, skip_broken) if model is Flow else []
     models = [(one, "validation") for one in (model, *steps, *triggers)]
     places, schema = models_json_schema(models, schema_generator=_AsWritten)  # type: ignore[arg-type]
     for trigger in triggers:
         own = schema["$defs"].pop(places[trigger, "validation"]["$ref"].rpartition("/")[2])["properties"][trigger.kind]
-        schema["$defs"]["Triggers"]["anyOf"][0]["properties"][trigger.kind] = own | {"description": trigger.__doc__}
+        own |= {"description": trigger.__doc__ or ""}
+        schema["$defs"]["Triggers"]["anyOf"][0]["properties"][trigger.kind] = own
         if "source" in trigger.Options.model_fields:
             options = schema["$defs"][own["$ref"].rpartition("/")[2]]["anyOf"][0]["properties"]
             calls = (step.kind for step in steps if issubclass(step, CallStep))

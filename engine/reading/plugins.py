@@ -44,6 +44,14 @@ def find(group: str, name: str) -> type[Model] | None:
     return _found.get((group, name))
 
 
+def working(group: str, name: str) -> type[Model] | None:
+    """As `find`, for those who leave it to the loader to report a broken plugin."""
+    try:
+        return find(group, name)
+    except Misplaced:
+        return None
+
+
 def _own_class(name: str) -> Any:
     defined = (one for one in vars(importlib.import_module(name)).values() if getattr(one, "__module__", "") == name)
     return next(one for one in defined if hasattr(one, "Options"))

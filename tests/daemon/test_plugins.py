@@ -152,3 +152,12 @@ def test_a_trigger_delivers_each_item_once_through_a_kill_and_an_outage(own, par
     own.post("/api/flows/desk/pause")
     assert until(lambda: sum(own.counts().values()) == 701, "the last fetch to leave")
     check_books(own)
+
+
+def test_the_builder_offers_installed_plugins_with_their_forms_even_beside_a_broken_one(own):
+    own.start()
+    text = "steps: [{broken: {}}]"
+    insert = {"op": "insert", "kind": "line", "to": ["steps", 1]}
+    drawn = own.post("/flows/new/build", {"text": text, "edit": insert})
+    assert all(part in drawn["html"] for part in ('value="line"', 'value="tickets"', "cannot be loaded"))
+    assert 'data-key="line.host"' in own.post("/flows/new/build", {"text": drawn["text"], "form": ["steps", 1]})["html"]

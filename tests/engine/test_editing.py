@@ -95,7 +95,7 @@ def some_operation(pick, flow):
     if op == "add":
         op = {"try": "add_handler", "parallel": "add_branch"}.get(kind, "add_trigger")
         return Operation(op=op, path=path * (op != "add_trigger"), kind=pick.choice(["webhook", "schedule", "event"]))
-    fields = [one for one in fields if one.key != ("id",)]
+    fields = [one for one in fields if one.key[:1] not in (("id",), ("parallel",))]
     if op == "remove" and (given := [one.key for one in fields if one.text and one.key not in ((), (kind,))]):
         return Operation(op=op, path=path, key=pick.choice(given))
     if op in ("set", "remove"):
@@ -188,8 +188,16 @@ def test_a_form_keeps_quoting_shorthands_and_the_comments_of_keys_that_stay():
     assert filled(BLOCK, ("steps", 0), http__url="https://b") == re.sub(r'"https.*"', '"https://b"', BLOCK)
     assert filled(BRACKETS, ("steps", 0), http__retry__attempts="3") == BRACKETS.replace("retry: 2", "retry: 3")
     assert filled(BRACKETS, ("steps", 0), http__retry__attempts="") == BRACKETS.replace(", retry: 2", "")
+    assert filled(BLOCK, ("steps", 3), parallel__left="crm") == BLOCK.replace("left:", "crm:")
     typed = filled(BLOCK, ("steps", 2, "then", 0), set="x: 1\ny: {{ input.y }}")
     assert typed == BLOCK.replace('y: "2"', 'y: "{{ input.y }}"')
+
+
+def test_a_webhook_is_left_open_or_given_a_token_from_its_form():
+    path = ("on", "webhook")
+    locked = filled(filled("on: webhook\n", path, auth="none"), path, auth__bearer="secrets.A", auth="")
+    assert locked == "on:\n  webhook:\n    auth:\n      bearer: secrets.A\n"
+    assert filled(locked, path, auth="none", auth__bearer="") == "on:\n  webhook:\n    auth: none\n"
 
 
 def test_a_copy_has_its_own_ids_and_reads_its_own_steps():
