@@ -67,7 +67,7 @@ def trigger_model(kind: str) -> type[Model] | None:
 
 
 def field_of(model: type[Model], key: str) -> Any:
-    return next((field for name, field in model.model_fields.items() if (field.alias or name) == key), None)
+    return {field.alias or name: field for name, field in model.model_fields.items() if not field.exclude}.get(key)
 
 
 def parts_of(annotation: Any) -> Iterator[Any]:

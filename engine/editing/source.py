@@ -104,7 +104,8 @@ class Source:
         at(expected, around).insert(index, piece.value)
         if not node.style:
             return self._add_lines(node, index, piece.lines, expected)
-        if not items and not parent.style and (entry := parent.entry(around[-1])):
+        bare = not items and "#" not in self.text[node.start : node.end]
+        if bare and not parent.style and (entry := parent.entry(around[-1])):
             return self._below(entry, piece.lines, expected)
         if piece.inline is None:
             raise CannotEdit("this list is written in [ ], where the step would lose its comments; edit the text")
@@ -120,7 +121,8 @@ class Source:
             return self._remove_inline(parent, entry, expected)
         start, end = self._line_start(entry.start), self._line_end(entry.node.end)
         if len(parent.entries) == 1 and len(path) > 1 and (outer := self.node(path[:-2]).entry(path[-2])):
-            empty = (outer.opened, outer.opened, " {}" if parent.kind == "map" else " []")
+            opened = self.text.index("&", outer.opened) + len(parent.anchor) + 1 if parent.anchor else outer.opened
+            empty = (opened, opened, " {}" if parent.kind == "map" else " []")
         else:
             empty = (0, 0, "")
         if self.text[start : entry.start].strip():  # it shares the line of a dash, which must stay
@@ -214,7 +216,8 @@ class Source:
 
     def _add_inline(self, parent: Node, index: int, new: str, expected: Json) -> "Source":
         if not parent.entries:
-            return self.spliced(expected, (parent.end - 1, parent.end - 1, new))
+            before = self.text[self._line_start(closer := parent.end - 1) : closer]
+            return self.spliced(expected, (closer, closer, new if before.strip() else f"  {new}{self.newline}{before}"))
         if index < len(parent.entries):
             start = parent.entries[index].start
             before = self.text[self._line_start(start) : start]
