@@ -126,6 +126,47 @@ def test_each_need_is_counted_as_its_list_and_mended_by_its_button(daemon, partn
         expect(page.locator("tbody tr")).to_have_text([re.compile(r"^\s*\.\.\s+\W?up")])
 
 
+def test_a_person_is_told_what_a_retry_cannot_mend_or_would_repeat(daemon, partner):
+    daemon.start(
+        tax="steps: [{lookup: {map: rates, key: 'F&R'}}]",
+        sale="steps: [{http: {method: POST, url: PARTNER/charge}, undo: [{set: {back: true}}]}, {fail: no parcel}]",
+        late="limits: {waiting_runs: 1}\nsteps: []",
+        burst="steps: [{run_flow: {flow: late, each: [1, 2]}}]",
+    )
+    daemon.post("/api/flows/late/pause")
+    daemon.wait(daemon.trigger("burst"), "completed")
+    *blocked, sale = (daemon.wait(daemon.trigger(flow), "failed")["id"] for flow in ("tax", "tax", "sale"))
+    until(lambda: daemon.items("/api/dead-letters?flow=late"), "a dead letter")
+    (letter,) = daemon.items("/api/dead-letters?flow=late")
+
+    with chromium() as browser, watched_page(browser) as page:
+        sign_in(page, daemon, f"/runs/{sale}")
+        button(page, "Retry").click()
+        expect(dialog(page)).to_contain_text("new idempotency keys")
+        assert len(partner.to("/charge")) == 1
+        button(dialog(page), "Retry").click()
+        until(lambda: len(partner.to("/charge")) == 2, "the second charge")
+
+        for query, count in (("flow=tax&limit=1", "2 runs"), ("status=dropped", "1 run"), (f"q={sale}", "1 run")):
+            page.goto(f"{daemon.url}/runs?{query}")
+            expect(page.locator(".bulk p")).to_have_text(count)
+        page.goto(f"{daemon.url}/runs?flow=tax")
+        button(page, "Retry all failed").click()
+        expect(dialog(page)).to_contain_text("unless they were undone")
+
+        page.goto(f"{daemon.url}/dead-letters")
+        expect(link(page, letter["run"])).to_be_visible()  # the name by which Discard's question knows the row
+
+        page.goto(daemon.url)
+        expect(page.locator("#needs")).to_contain_text("The map rates has no entry for F&R, which blocks 2 runs")
+        link(page, "Add the entry").click()
+        page.get_by_label("Value", exact=True).fill("20")
+        button(page, "Save").click()
+        button(dialog(page), "Retry 2 runs").click()
+        until(lambda: all(daemon.run(run)["status"] == "completed" for run in blocked), "both to be mended")
+    assert "no entry" not in daemon.client.get("/").text
+
+
 def test_an_axis_keeps_the_size_of_its_numbers_and_tells_them_apart():
     def axis(*values):
         return levels([Point(0, 0, 0, value, False) for value in values])

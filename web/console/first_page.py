@@ -33,7 +33,7 @@ def flows_page(
             sight.flow(flow_view(host, tx, catalog.known[name])) | {"activity": activity(tx, name)}
             for name in names[start : start + _FLOWS_A_PAGE]
         ]
-        needed = needs(host, tx, sight, caller.member.id, most)
+        needed = needs(host, tx, sight, caller.member, most)
     return render(
         request,
         "flows.html",

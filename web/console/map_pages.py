@@ -1,6 +1,5 @@
 """The list of maps, and one map's entries with the missing keys that block runs."""
 
-from collections.abc import Iterator
 from itertools import islice
 from urllib.parse import quote
 
@@ -10,24 +9,13 @@ from starlette.responses import RedirectResponse, Response
 from ...engine.data.errors import Refusal
 from ...engine.data.preconditions import etag_of
 from ...engine.data.values import Json, dump_json
-from ...storage.store import Tx
-from ...storage.tables import maps, runs
+from ...storage.tables import maps
 from ..api.common import Paging, Sees, TheHost, label
-from ..base.privacy import Sight
+from .missing_keys import missing_keys
 from .rendering import render
 
 router = APIRouter()
 _MOST_KEYS = 50
-_MOST_RUNS = 100
-
-
-def _blocking(tx: Tx, sight: Sight, name: str) -> Iterator[dict[str, Json]]:
-    """A missing key is a run's data, so it shows only to those who may see that run's."""
-    for key in maps.blocking_keys(tx, name):
-        ids = list(islice(maps.blocked(tx, name, key), _MOST_RUNS + 1))
-        if first := next((run for its_id in ids if (run := runs.get(tx, its_id)) and sight.of_data(run.flow)), None):
-            count = {"runs": min(len(ids), _MOST_RUNS), "more": len(ids) > _MOST_RUNS}
-            yield count | {"key": key, "run": first.id, "saved": bool(maps.get(tx, name, key))}
 
 
 def _form(key: str, found: list[Json]) -> dict[str, Json]:
@@ -52,7 +40,7 @@ def maps_page(request: Request, host: TheHost, page: Paging, sight: Sees, name: 
         names, more = page.cut(maps.names(tx, page.cursor), str)
         # Only a member who may see data can get a key, so the others are spared the search.
         candidates = maps.blocking_names(tx) if request.state.who.member.sees_data(sealed=False) else iter(())
-        blocking = [found for found in candidates if any(_blocking(tx, sight, found))]
+        blocking = [found for found in candidates if any(missing_keys(tx, sight, found))]
     first = [] if page.cursor else blocking
     listed = sorted({*names, *first}, key=lambda found: (found not in blocking, found))
     return render(request, "maps.html", names=listed, blocking=blocking, more=more)
@@ -63,7 +51,7 @@ def map_page(request: Request, host: TheHost, name: str, page: Paging, sight: Se
     name = label(name)
     with host.store.reading() as tx:
         entries, more = page.cut(maps.entries(tx, name, page.cursor), lambda entry: entry[0])
-        blocking = list(islice(_blocking(tx, sight, name), _MOST_KEYS + 1))
+        blocking = list(islice(missing_keys(tx, sight, name), _MOST_KEYS + 1))
         form = _form(key, maps.get(tx, name, label(key)) if key else [])
     return render(
         request,

@@ -10,19 +10,21 @@ from ...actors.state import finding, tags
 from ...engine.data.rows import from_row
 from ...engine.data.values import unpack
 from ...engine.guards.breaker import Breaker
+from ...engine.settings.members import May, Member
 from ...storage import undelivered
 from ...storage.layout import Table, parts
 from ...storage.store import Tx
-from ...storage.tables import approvals, counts, guards, runs
+from ...storage.tables import approvals, counts, guards, maps, runs
 from ..base.privacy import Sight
 from ..base.views import when
+from .missing_keys import missing_keys
 from .polls import polls
 
 Need = dict[str, Any]
 _NOT_RETRIED = ("redeployed", "unreadable")  # dead letters that no count of failed or dropped runs stands for
 
 
-def needs(host: Host, tx: Tx, sight: Sight, member: str, most: int) -> dict[str, list[Need]]:
+def needs(host: Host, tx: Tx, sight: Sight, member: Member, most: int) -> dict[str, list[Need]]:
     """By kind, the most pressing first. A kind has one more than `most` if some are left out."""
     held = counts.under(tx, "runs")
     connections = (host.connections.view(name) for name in host.catalog.settings.connections)
@@ -33,11 +35,12 @@ def needs(host: Host, tx: Tx, sight: Sight, member: str, most: int) -> dict[str,
         "breaker": _breakers(host, tx, sight),
         "connection": (one for one in connections if one["state"] == "not_connected"),
         "poll": (one for one in polls(host, tx, sight) if one["failing"]),
-        "decision": _approvals(tx, sight, member, own=True),
+        "decision": _approvals(tx, sight, member.id, own=True),
+        "unmapped": _unmapped(tx, sight) if member.may(May.MANAGE) else iter(()),
         "dropped": _undelivered(tx, held, "dropped"),
         "failed": _undelivered(tx, held, "failed"),
         "letters": _letters(tx),
-        "approval": _approvals(tx, sight, member, own=False),
+        "approval": _approvals(tx, sight, member.id, own=False),
     }
     return {kind: listed for kind, found in kinds.items() if (listed := list(islice(found, most + 1)))}
 
@@ -79,6 +82,12 @@ def _breakers(host: Host, tx: Tx, sight: Sight) -> Iterator[Need]:
                 "probe_at": when(probe_at) if probe_at > time.time() else None,
                 "count": counts.get(tx, "in_outage", flow),
             }
+
+
+def _unmapped(tx: Tx, sight: Sight) -> Iterator[Need]:
+    """For those who may add an entry. Once it is saved, a Retry mends its runs."""
+    for name in maps.blocking_names(tx):
+        yield from (one | {"map": name} for one in missing_keys(tx, sight, name) if not one["saved"])
 
 
 def _undelivered(tx: Tx, held: dict[tuple[str, ...], int], status: str) -> Iterator[Need]:

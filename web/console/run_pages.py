@@ -1,5 +1,7 @@
 """The list of runs, and one run's page."""
 
+from itertools import product
+
 from fastapi import APIRouter, Request
 from starlette.responses import Response
 
@@ -7,6 +9,7 @@ from ...actors.state import finding
 from ...actors.state.explain import Explainer
 from ...engine.data.values import Json
 from ...engine.records.runs import STATUSES
+from ...storage.tables import counts
 from ..api.common import Paging, Sees, TheHost, one_of
 from ..api.run_filter import RunFilter, hidden_from, read_filter
 from ..base.run_story import child_ids, child_view
@@ -24,10 +27,17 @@ def runs_page(request: Request, host: TheHost, page: Paging, sight: Sees, filter
     search = asked.wanted(host, sight, one_of(asked.status, STATUSES, "status"))
     with host.store.reading() as tx:
         found, more = finding.page(tx, search, page.cursor, page.limit)
+        held = counts.under(tx, "runs")
+    total: int | None
+    if filters.for_api.keys() <= {"flow", "status"}:
+        total = sum(held.get(name, 0) for name in product(search.flows, search.statuses))
+    else:  # counting would search every run at each refresh
+        total = None if more or page.cursor else len(found)
     return render(
         request,
         "runs.html",
         runs=[sight.run(run_view(run)) for run in found],
+        total=total,
         wanted=filters.fields,
         seen=filters.for_api | {"as_of": filters.as_of},
         flows=sorted({*host.catalog.flows, asked.flow or ""} - {""}),
