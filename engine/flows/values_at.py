@@ -1,5 +1,6 @@
 """The values that a step's expressions can read. It goes by the written text, which may not be a valid flow yet."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
@@ -9,6 +10,9 @@ from ..expressions import ExpressionError, Scope, compile_list, compile_value
 
 Written = dict[str, Json]
 
+_IF_FAILED = re.compile(r"(?:\{\{ *)?steps(?:\.|\[['\"])([\w-]+)(?:['\"]\])?\.failed(?: *\}\})?")
+_CAUGHT = {"failed": True, "error": {key: f"[error {key}]" for key in ("code", "message", "step")}, "output": None}
+
 
 def add_values_at(document: Json, path: Sequence[Json], scope: Scope, outputs: Written, variables: Written) -> None:
     """Adds to the scope's names. `outputs` and `variables` are samples; what has none is null."""
@@ -17,7 +21,7 @@ def add_values_at(document: Json, path: Sequence[Json], scope: Scope, outputs: W
 
     def note(step: Written) -> None:
         if isinstance(step.get("id"), str):
-            names["steps"][step["id"]] = outputs.get(step["id"])
+            names["steps"][step["id"]] = outputs.get(step["id"], dict.fromkeys(_CAUGHT) if "try" in step else None)
         for name, written in step["set"].items() if isinstance(step.get("set"), dict) else ():
             try:
                 names["vars"][name] = compile_value(written).render(scope)
@@ -32,6 +36,8 @@ def add_values_at(document: Json, path: Sequence[Json], scope: Scope, outputs: W
         elif isinstance(here, dict) and isinstance(key, str):
             if key == "do":
                 _enter_loop(here, scope)
+            elif key == "then":
+                _enter_handler(here, names["steps"])
             elif key == "undo":
                 note(here)
             here = here.get(key)
@@ -49,6 +55,14 @@ def _finished(steps: Json) -> Iterator[Written]:
             for body in ("then", "else") if step.get("concurrency") else ("then", "else", "do"):
                 yield from _finished(step.get(body))
             yield step
+
+
+def _enter_handler(step: Written, outputs: Written) -> None:
+    """What follows a failed `try` sees an error, though the sample may be of a run that had none."""
+    if found := _IF_FAILED.fullmatch(str(step.get("if"))):
+        output = outputs.get(found[1])
+        if isinstance(output, dict) and output.keys() >= _CAUGHT.keys() and not output["failed"]:
+            outputs[found[1]] = _CAUGHT
 
 
 def _enter_loop(loop: Written, scope: Scope) -> None:

@@ -171,3 +171,42 @@ def test_the_diagram_tells_the_truth_on_a_phone_and_is_edited_by_touch_with_undo
         expect(page.locator(".builder-bar")).to_contain_text("The diagram cannot follow the text")
         source.fill("steps: [{id: typed, retrun: 1}]")
         expect(step("typed")).to_contain_text("'return'")
+
+
+HANDLED = """\
+on: {webhook: {}}
+steps:
+  - {id: guard, try: [{set: {a: 1}}]}
+  - if: steps.guard.failed
+    then: [{id: tell, notify: {text: Failed}}]
+"""
+
+
+def test_a_handler_is_offered_its_error_and_the_edit_joins_another_members(page, daemon):
+    daemon.start(pay=HANDLED)
+    sign_in(page, daemon, "/flows/pay")
+    form = dialog(page)
+    button(page, "Edit the trigger webhook").click()
+    expect(form).to_contain_text("/hooks/pay")
+    button(form, "Cancel").click()
+
+    button(page, "Edit tell").click()
+    text = form.get_by_label("text", exact=True)
+    text.fill("{{ input.id }}")
+    expect(form.locator("output")).to_have_text("With no sample: what this gives is not known yet")
+    form.get_by_label("Values at this step").select_option("steps.guard.error.message")
+    daemon.wait(daemon.trigger("pay", {}), "completed")
+    text.fill("Failed: {{ steps.")
+    button(form, "Insert").click()
+    expect(form.locator("output")).to_have_text('On a recent run: "Failed: [error message]"')
+    button(form, "Save").click()
+    expect(page.locator(".building [data-step=tell]")).to_contain_text("Failed: {{ steps.guard.error.message }}")
+
+    mine = page.locator("#source").input_value()
+    daemon.api("PUT", "/api/flows/pay", content="# theirs\n" + HANDLED)
+    button(page, "Deploy").click()
+    button(page, "Keep both changes").click()
+    expect(page.locator("#source")).to_have_value("# theirs\n" + mine)
+    with page.expect_navigation():
+        button(page, "Deploy").click()
+    assert daemon.get("/api/flows/pay")["source"] == "# theirs\n" + mine

@@ -7,6 +7,7 @@ from collections import Counter
 import pytest
 
 from fuseway.engine.editing import forms, outline
+from fuseway.engine.editing.merging import merged
 from fuseway.engine.editing.operations import Operation, edit, read_source
 from fuseway.engine.editing.source import CannotEdit, at
 
@@ -221,3 +222,20 @@ def test_every_kind_can_be_added_and_has_a_form_that_explains_itself():
             )
             found, fields = forms.form_of(read_source(text).value, place)
             assert found == kind and fields and all(field.help for field in fields), kind
+
+
+@pytest.mark.parametrize(
+    ("theirs", "mine", "both"),
+    [
+        ("axbcd", "abcD", "axbcD"),
+        ("bcd", "abcde", "bcde"),
+        ("Abcd", "AbcD", "AbcD"),
+        ("aXcd", "aYcd", None),
+        ("abcdx", "abcdy", None),
+        ("ad", "abxcd", None),
+        ("aBcd", "abCd", None),
+    ],
+)
+def test_two_changes_are_merged_only_if_they_are_apart(theirs, mine, both):
+    base, theirs, mine = ("\n".join(text) for text in ("abcd", theirs, mine))
+    assert merged(base, theirs, mine) == merged(base, mine, theirs) == (both and "\n".join(both))

@@ -57,7 +57,7 @@ def _answer(host: Host, name: str, asked: _Asked) -> Json:
         if asked.typed is None:
             kind, fields = forms.form_of(source.value, asked.form)
             form = templates.get_template("builder_form.html")
-            return {"html": form.render(kind=kind, fields=fields, path=asked.form, title=title)}
+            return {"html": form.render(kind=kind, fields=fields, path=asked.form, title=title, flow=name)}
         operations += forms.filled_in(source.value, asked.form, asked.typed)
     if operations:
         text, place = edit(text, *operations)

@@ -12,6 +12,7 @@ from ...actors.control.deployer import diff
 from ...actors.control.rehearsal import try_out
 from ...engine.data.errors import Refusal
 from ...engine.data.values import Json, dump_json
+from ...engine.editing.merging import merged
 from ...engine.reading.document import MAX_FILE_BYTES, Document, InvalidDocument, read_document
 from ...engine.reading.model import Model, read_model
 from ..api.common import FlowName, Sees, TheHost, body_value
@@ -28,6 +29,8 @@ _MOST_BYTES = 4 * MAX_FILE_BYTES
 class _Texts(Model):
     before: str
     after: str
+    draft: str | None = None
+    """Another text that began from `before`, to be merged with `after`."""
 
 
 class _Trial(Model):
@@ -54,7 +57,10 @@ async def _asked(request: Request, model: type[M]) -> M:
 @router.post("/flows/{name}/difference")
 async def difference(request: Request) -> Reply:
     texts = await _asked(request, _Texts)
-    return Reply({"lines": await run_in_threadpool(diff, texts.before, texts.after)})
+    lines = await run_in_threadpool(diff, texts.before, texts.after)
+    if texts.draft is None:
+        return Reply({"lines": lines})
+    return Reply({"lines": lines, "merged": await run_in_threadpool(merged, texts.before, texts.after, texts.draft)})
 
 
 @router.post("/flows/{name}/try")
@@ -75,7 +81,8 @@ async def values(request: Request, host: TheHost, name: FlowName, sight: Sees) -
         with suppress(InvalidDocument):  # the editor says why, and the input can be offered all the same
             document = read_document(asked.source).value
         scope = scope_at(document, asked.path, sample, name, host.catalog.settings.config)
-        result = would_give(asked.expression, scope, condition=asked.condition) if asked.expression else {}
+        text, sampled = asked.expression, sample.run is not None
+        result = would_give(text, scope, condition=asked.condition, sampled=sampled) if text else {}
         given = {} if asked.path else {"input": dump_json(scope.names["input"])}
         return {"run": sample.run, "values": offered(scope.names)} | given | result
 

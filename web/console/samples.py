@@ -81,13 +81,14 @@ def _parts(path: str, value: Json) -> Iterator[tuple[str, Json]]:
         yield f"{path}.{key}" if _PLAIN_KEY.fullmatch(str(key)) else f"{path}[{dump_json(key)}]", part
 
 
-def would_give(text: str, scope: PlainScope, *, condition: bool) -> dict[str, str]:
+def would_give(text: str, scope: PlainScope, *, condition: bool, sampled: bool) -> dict[str, str]:
     try:
         return {"gives": _cut((compile_condition if condition else compile_value)(text).render(scope), 500)}
     except ExpressionError as error:
         return {"error": str(error)}
     except StepError as failure:
-        return {"error": failure.error["message"]}
+        # With no sample, a missing value is no sign of a mistake.
+        return {"error": failure.error["message"] if sampled else "what this gives is not known yet"}
 
 
 def _cut(value: Json, most: int) -> str:

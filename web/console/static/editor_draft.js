@@ -34,16 +34,28 @@ async function showConflict() {
   });
   if (live.etag === base.etag) return false;
   const said = !live.etag ? "This flow was removed after you began." : base.etag ? `This flow was changed after you began, and is at version ${live.version}.` : "A flow with this name already exists.";
+  const theirs = live.source.replaceAll("\r\n", "\n");
   const onclick = () => {
-    base = { etag: live.etag, text: live.source.replaceAll("\r\n", "\n") };
+    base = { etag: live.etag, text: theirs };
     conflict.hidden = true;
     keep();
     source.focus();
   };
+  const keepBoth = async () => {
+    const draft = source.value;
+    const { merged } = await call("POST", `${page}/difference`, JSON.stringify({ before: base.text, after: theirs, draft }));
+    if (draft !== source.value) return;
+    if (merged === null) return tell("You both changed the same or neighbouring lines. Copy what you want of theirs into the draft.", true);
+    source.value = merged;
+    onclick();
+    source.dispatchEvent(new Event("input", { bubbles: true }));
+  };
   conflict.replaceChildren(
     make("p", {}, make("strong", {}, said), " Your draft is kept, and was not deployed."),
     live.etag ? await difference(base.etag ? base.text : "", live.source) : "",
-    make("p", { className: "dim" }, "Copy what you want into the draft. If you go on, Deploy replaces what is live."),
+    make("p", { className: "dim" }, "If you go on with your draft as it is, Deploy replaces what is live."),
+    live.etag && base.etag ? make("button", { type: "button", onclick: () => busy(conflict, keepBoth) }, "Keep both changes") : "",
+    " ",
     make("button", { type: "button", onclick }, "Go on with my draft"),
   );
   conflict.hidden = false;

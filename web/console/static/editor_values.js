@@ -8,8 +8,12 @@ let waiting;
 
 function insert(field, path) {
   const before = field.value.slice(0, field.selectionStart);
-  const bare = field.dataset.expression === "condition" || before.lastIndexOf("{{") > before.lastIndexOf("}}");
-  field.setRangeText(bare ? path : `{{ ${path} }}`, field.selectionStart, field.selectionEnd, "end");
+  const open = before.lastIndexOf("{{") > before.lastIndexOf("}}");
+  const bare = open || field.dataset.expression === "condition";
+  const closed = /^(?:(?!\{\{).)*\}\}/s.test(field.value.slice(field.selectionEnd));
+  const begun = before.match(/[\w.]*$/)[0]; // the start of the name, if it was typed
+  const start = field.selectionStart - (bare && path.startsWith(begun) ? begun.length : 0);
+  field.setRangeText(bare ? path + (open && !closed ? " }}" : "") : `{{ ${path} }}`, start, field.selectionEnd, "end");
   field.focus();
   for (const kind of ["input", "change"]) field.dispatchEvent(new Event(kind, { bubbles: true }));
 }
