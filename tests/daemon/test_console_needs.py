@@ -54,6 +54,8 @@ def test_each_need_is_counted_as_its_list_and_mended_by_its_button(daemon, partn
         daemon.post("/api/stop", {"confirm": "STOP"})
         daemon.wait(slow, "cancelled")
         daemon.api("DELETE", "/api/stop")
+        daemon.post("/api/stop", {"confirm": "STOP"})  # a later stop must not hide what the first one cancelled
+        daemon.api("DELETE", "/api/stop")
         partner.release("/ship")
         daemon.api("PUT", "/api/credit", json={"balance": 0})
         assert daemon.items("/api/audit")[0]["changes"] == {"balance": {"from": None, "to": 0}}

@@ -21,6 +21,7 @@ from .missing_keys import missing_keys
 from .polls import polls
 
 Need = dict[str, Any]
+_FEW_RUNS = 1000
 _NOT_RETRIED = ("redeployed", "unreadable")  # dead letters that no count of failed or dropped runs stands for
 
 
@@ -30,7 +31,7 @@ def needs(host: Host, tx: Tx, sight: Sight, member: Member, most: int) -> dict[s
     connections = (host.connections.view(name) for name in host.catalog.settings.connections)
     kinds = {
         "credit": _credit(held),
-        "stopped": _ended_by_stop(host, tx),
+        "stopped": _ended_by_stop(host, tx, held),
         "paused": _paused(host, tx, held),
         "breaker": _breakers(host, tx, sight),
         "connection": (one for one in connections if one["state"] == "not_connected"),
@@ -50,9 +51,11 @@ def _credit(held: dict[tuple[str, ...], int]) -> Iterator[Need]:
         yield {"count": paused}
 
 
-def _ended_by_stop(host: Host, tx: Tx) -> Iterator[Need]:
+def _ended_by_stop(host: Host, tx: Tx, held: dict[tuple[str, ...], int]) -> Iterator[Need]:
     """Counted by the filter that the button posts. While the stop holds, its banner offers to continue them."""
-    if tx.size(Table.STOPPED) and not host.flags.stop:
+    cancelled = sum(number for (_, status), number in held.items() if status == "cancelled")
+    # The table has only the latest stop's runs. An earlier one's are searched for while that is cheap.
+    if (tx.size(Table.STOPPED) or 0 < cancelled <= _FEW_RUNS) and not host.flags.stop:
         flows = frozenset(host.catalog.known)
         wanted = finding.Wanted(flows, flows, ("cancelled",), every_flow=True, code="emergency_stop")
         found, more = finding.page(tx, wanted, None, finding.BUDGET)
