@@ -4,6 +4,7 @@ import asyncio
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,9 +29,12 @@ Unanswered = (NatsError, OSError)
 TIMEOUT_S = 2
 REDELIVERY_S = 3
 RECENT_S = 2 * 3600
-_LARGE_BYTES = 512 * 1024  # NATS allows 1 MiB with headers, and hangs up on more
+_LARGE_BYTES, _CHUNK_BYTES = 512 * 1024, 128 * 1024
+_HEADER_BYTES = 512  # they count towards max_payload, and the server hangs up on more
+_STREAMS, _STREAM_BYTES = 8, 1024**3
 _MOST_ENVELOPES = 10_000_000
-_NOT_CLUSTERED, _NAME_IN_USE = 10074, 10058
+_NOT_CLUSTERED, _NAME_IN_USE, _NEEDS_MAX_BYTES = 10074, 10058, 10113
+_TOO_FEW_SERVERS = (10005, 10023)
 _WRONG_REVISION = (10071, 10164)
 
 
@@ -121,8 +125,8 @@ class JetStream:
                 options = {name: secret.render(scope) for name, secret in credentials if secret}
             except StepError as failure:
                 raise NatsError(str(failure)) from None
-        if url.startswith("tls:") or settings.ca_file:
-            options["tls"] = client_context(settings.ca_file, folder=folder)
+        if url.startswith("tls:") or settings.ca_file or settings.cert_file:
+            options["tls"] = client_context(settings.ca_file, settings.cert_file, settings.key_file, folder)
         async with asyncio.timeout(2 * TIMEOUT_S):
             await self.client.connect(
                 url,
@@ -142,6 +146,11 @@ class JetStream:
             async with asyncio.timeout(1):
                 await self.client.close()
 
+    @property
+    def most_bytes(self) -> int:
+        """The largest payload that may be published, with room left for its headers."""
+        return min(self.client.max_payload - _HEADER_BYTES, _LARGE_BYTES)
+
     async def provision(self) -> None:
         """Makes what is missing, and leaves alone what an operator may have tuned."""
         present = {info.config.name for info in await self.js.streams_info()}
@@ -149,9 +158,9 @@ class JetStream:
         for bucket in (self.hosts, self.state, self.counters, self.claims, self.recent):
             if bucket.stream not in present:
                 config = api.KeyValueConfig(bucket.name, history=1, ttl=ages.get(bucket), direct=False)
-                await self._make(lambda n, config=config: self.js.create_key_value(config, replicas=n))  # type: ignore[misc]
+                await self._make(partial(self.js.create_key_value, config))
         if f"OBJ_{self._large}" not in present:
-            await self._make(lambda n: self.js.create_object_store(self._large, replicas=n))
+            await self._make(partial(self.js.create_object_store, self._large))
         if self.stream not in present:
             queue = api.StreamConfig(
                 name=self.stream,
@@ -160,26 +169,51 @@ class JetStream:
                 discard=api.DiscardPolicy.NEW,
                 max_msgs=_MOST_ENVELOPES,
             )
-            await self._make(lambda n: self.js.add_stream(queue, num_replicas=n))
+            await self.make_stream(queue)
 
-    async def _make(self, make: Callable[[int], Awaitable[object]]) -> None:
-        try:
-            await make(self._settings.replicas or 3)
-        except APIError as error:
-            if error.err_code == _NOT_CLUSTERED and not self._settings.replicas:
-                await make(1)
-            elif error.err_code != _NAME_IN_USE:
-                raise
+    async def make_stream(self, config: api.StreamConfig) -> None:
+        """Chooses its replicas and max_bytes. A stream of that name that exists is left as it is."""
+        await self._make(lambda replicas, **size: self.js.add_stream(config, num_replicas=replicas, **size))
+
+    async def _make(self, make: Callable[..., Awaitable[object]]) -> None:
+        """Three copies, or one on each server where there are fewer. A server that is only down is waited for."""
+        chosen, size = self._settings.replicas, self._settings.max_bytes
+        replicas, needs_size = chosen or 3, False
+        while True:
+            try:
+                most = size or (await self._share_of_account(replicas) if needs_size else None)
+                await make(replicas=replicas, **({"max_bytes": most} if most else {}))
+                return
+            except APIError as error:
+                code = error.err_code
+                if code == _NAME_IN_USE:
+                    return
+                if code == _NEEDS_MAX_BYTES and not needs_size:
+                    needs_size = True
+                elif code == _NOT_CLUSTERED and not chosen and replicas > 1:
+                    replicas = 1
+                elif code in _TOO_FEW_SERVERS and not chosen and replicas == 3 and _is_only_too_few(error):
+                    replicas = 2
+                else:
+                    raise
+
+    async def _share_of_account(self, replicas: int) -> int:
+        account = await self.js.account_info()
+        tier = (account.tiers or {}).get(f"R{replicas}")
+        limits = tier.limits if tier else account.limits
+        share = limits.max_storage // (_STREAMS * (1 if tier else replicas))
+        return min(most for most in (share, limits.storage_max_stream_bytes, _STREAM_BYTES) if most > 0)
 
     def subject(self, host: str | None) -> str:
         return f"{self._root}.to.host.{host}" if host else f"{self._root}.to.any"
 
     async def wrap(self, value: Any) -> bytes:
         """A large value travels in the object store, and the message only names it."""
-        if len(packed := pack(value)) < _LARGE_BYTES:
+        if len(packed := pack(value)) < self.most_bytes:
             return b"=" + packed
         name = uuid.uuid4().hex
-        await (await self.js.object_store(self._large)).put(name, packed)
+        meta = api.ObjectMeta(options=api.ObjectMetaOptions(max_chunk_size=min(self.most_bytes, _CHUNK_BYTES)))
+        await (await self.js.object_store(self._large)).put(name, packed, meta)
         return b"@" + name.encode()
 
     async def unwrap(self, data: bytes) -> Any:
@@ -217,3 +251,8 @@ class JetStream:
             task.add_done_callback(answering.discard)
 
         await self.client.subscribe(f"{self._root}.ask.{host}", cb=asked)
+
+
+def _is_only_too_few(error: APIError) -> bool:
+    """Any other reason, such as a peer that is offline or has no room, follows a comma."""
+    return "," not in (error.description or "")

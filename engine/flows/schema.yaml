@@ -297,6 +297,9 @@ Settings:
   cluster.ca_file: Gives the file of certificates that NATS is checked against. By default the system's are used.
   cluster.replicas: Sets the number of copies of each stream and bucket. By default it is 3, or 1 on a lone server.
   cluster.on_partition: Says what a host does while it is cut off from the cluster. With `hold` it starts no run.
+  cluster.cert_file: Names a PEM file with this host's client certificate, for a NATS server that asks for one.
+  cluster.key_file: Names a PEM file with that certificate's key, if `cert_file` does not hold it.
+  cluster.max_bytes: Limits the size of each stream and bucket when it is made. By default there is no limit, or a share of an account that requires one.
   cluster.unreachable_after: Says how long a host may be silent before the alert `host_unreachable` is raised.
 
 Suite:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from ..data.values import Json
-from ..reading.model import AnyCase, Model, OneOrMany, duration, reads_with, whole_number
+from ..reading.model import AnyCase, Model, OneOrMany, duration, reads_with, size, whole_number
 from ..reading.secrets import Secret
 
 
@@ -55,6 +55,15 @@ class ClusterSettings(Model):
     workspace: HostName = "default"
     credentials: Credentials | None = None
     ca_file: str | None = None
+    cert_file: str | None = None
+    key_file: str | None = None
     replicas: Annotated[int, whole_number(1, 5)] | None = None
+    max_bytes: Annotated[int, size(1024**2, 1024**5)] | None = None
     on_partition: Annotated[Literal["continue", "hold"], AnyCase] = "continue"
     unreachable_after: Annotated[float, duration(2, 3600)] = 15
+
+    @model_validator(mode="after")
+    def _key_has_certificate(self) -> Self:
+        if self.key_file and not self.cert_file:
+            raise ValueError("'key_file' needs 'cert_file'")
+        return self
