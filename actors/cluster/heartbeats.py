@@ -17,6 +17,7 @@ from ..state.context import HostContext
 from ..transitions.cluster.membership import SILENT_S, Peer
 from ..transitions.reporting import events
 from ..writer.commit import Commit
+from .holdings import describe_loss, holdings
 from .jetstream import JetStream, Unanswered
 from .service import Service, all_of, woken
 from .stop import ClusterStop
@@ -57,6 +58,8 @@ class Heartbeats(Service):
         if is_another and not other["left"] and abs(time.time() - other["at"]) < SILENT_S:
             advice = "give each its own cluster.host or FUSEWAY_HOST"
             raise Refusal(409, "name_in_use", f"another host is already called {self.cluster.name}; {advice}")
+        if is_another and (loss := describe_loss(other)):  # before our first beat replaces that one
+            await self.commit(_raise_loss, other["store"], loss)
         self._admitted = True
 
     def _hear(self, beat: dict[str, Any], *, stored: bool = False) -> None:
@@ -73,6 +76,8 @@ class Heartbeats(Service):
         context = self.context
         with context.store.reading() as tx:
             unsent, credits_used = tx.size(Table.ENVELOPES), counts.get(tx, "credits")
+            homes = [flow for flow, home in self.cluster.homes.items() if home == self.cluster.name]
+            holds = holdings(tx, context.catalog, homes)
         return {
             "name": self.cluster.name,
             "store": context.store.tag,
@@ -84,6 +89,7 @@ class Heartbeats(Service):
             "stopped": context.flags.stop is not None,
             "full": {flow: guard for flow, guard in list(self.cluster.full.items()) if guard},
             "unsent": unsent,
+            "holds": holds,
             "credits_used": credits_used,
         }
 
@@ -126,7 +132,8 @@ class Heartbeats(Service):
         span = format_duration(timeout_s)
         if not cluster.in_touch:
             holds = "it starts no run" if self.cluster.holding else "it goes on alone, and hears no other host's stop"
-            found = {cluster.name: f"the host {cluster.name} has not reached NATS for {span}; {holds}"}
+            why = f" ({cluster.error})" if cluster.error else ""
+            found = {cluster.name: f"the host {cluster.name} has not reached NATS for {span}{why}; {holds}"}
         else:
             found = {
                 name: f"the host {name} has not been heard for {span}; its runs and messages wait for its return"
@@ -143,3 +150,7 @@ class Heartbeats(Service):
 
 def _raise_alert(commit: Commit, host: str, message: str) -> None:
     events.alert(commit, "host_unreachable", None, message, subject=host)
+
+
+def _raise_loss(commit: Commit, store: str, message: str) -> None:
+    events.alert(commit, "host_replaced", None, message, subject=store)

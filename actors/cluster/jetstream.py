@@ -38,6 +38,15 @@ _TOO_FEW_SERVERS = (10005, 10023)
 _WRONG_REVISION = (10071, 10164)
 
 
+def cause_of(error: Exception, reported: Exception | None = None) -> str:
+    """A request that the account may not make only times out. The server reports why apart from it."""
+    if isinstance(error, TimeoutError) and "permissions violation" in str(reported).lower():
+        return str(reported)
+    if isinstance(error, APIError) and error.description:
+        return f"NATS says: {error.description}"
+    return str(error) or type(error).__name__
+
+
 class Entry(NamedTuple):
     value: Any
     revision: int
@@ -127,17 +136,24 @@ class JetStream:
                 raise NatsError(str(failure)) from None
         if url.startswith("tls:") or settings.ca_file or settings.cert_file:
             options["tls"] = client_context(settings.ca_file, settings.cert_file, settings.key_file, folder)
-        async with asyncio.timeout(2 * TIMEOUT_S):
-            await self.client.connect(
-                url,
-                name=f"fuseway {host}",
-                error_cb=note,
-                allow_reconnect=False,
-                connect_timeout=TIMEOUT_S,
-                ping_interval=1,
-                max_outstanding_pings=3,
-                **options,
-            )
+        try:
+            async with asyncio.timeout(2 * TIMEOUT_S):
+                await self.client.connect(
+                    url,
+                    name=f"fuseway {host}",
+                    error_cb=note,
+                    allow_reconnect=False,
+                    connect_timeout=TIMEOUT_S,
+                    ping_interval=1,
+                    max_outstanding_pings=3,
+                    **options,
+                )
+        except Unanswered as error:
+            if self.client._server_info.get("tls_verify"):  # it may only hang up, without saying why
+                advice = "check" if settings.cert_file else "set"
+                why = f"{cause_of(self.last_error or error)}; the server asks for a client certificate"
+                self.last_error = NatsError(f"{why}, so {advice} cluster.cert_file")
+            raise
         if "tls" in options and not self.client._server_info.get("tls_required"):
             raise NatsError("the server does not require TLS")
 

@@ -15,9 +15,10 @@ from ..base.actor import log
 from ..state.context import HostContext
 from ..transitions.cluster import flow_handover
 from ..transitions.cluster.membership import SILENT_S
+from .failures import CONNECTION, Failures
 from .grants import Grants
 from .heartbeats import Heartbeats
-from .jetstream import JetStream, Unanswered
+from .jetstream import JetStream, Unanswered, cause_of
 from .quotas import Quotas
 from .replication import Replication
 from .service import Service, woken
@@ -36,7 +37,7 @@ class Runner(Service):
         super().__init__(context)
         self.heartbeats, self.quotas = Heartbeats(context, emergency), Quotas(context)
         self._replication, self._ticks = Replication(context), Ticks(context)
-        self.grants = Grants(context)
+        self.grants, self._failures = Grants(context), Failures(context)
         self._jetstream: JetStream | None = None
         self._in_touch, self._closing = asyncio.Event(), asyncio.Event()
         self._tried = threading.Event()
@@ -102,13 +103,17 @@ class Runner(Service):
         """A service finds its work in the store or the bucket, so after any failure it only has to be run again."""
         while not self._closing.is_set():
             await self._in_touch.wait()
+            jetstream = self._jetstream
             try:
-                if self._jetstream:
-                    await work(self._jetstream)
+                if jetstream:
+                    await work(jetstream)
+                    self._failures.worked(name)
             except (*Unanswered, Refusal) as error:
                 log.debug("the cluster service '%s' will try again: %r", name, error)
+                self._failures.failed(name, cause_of(error, jetstream.last_error if jetstream else None))
                 await asyncio.sleep(_LOOK_S)
-            except Exception:
+            except Exception as error:
+                self._failures.failed(name, repr(error))
                 log.exception("the cluster service '%s' failed", name)
                 await asyncio.sleep(5)
             else:
@@ -127,6 +132,8 @@ class Runner(Service):
                 await self._use(jetstream)
             except (*Unanswered, ValueError) as error:
                 self._complain(jetstream.last_error or error)
+                if self.cluster.in_touch:
+                    self._failures.failed(CONNECTION, cause_of(jetstream.last_error or error))
             finally:
                 self._jetstream = None
                 self._set_touch(False)
@@ -157,7 +164,7 @@ class Runner(Service):
             await self.quotas.refresh(jetstream)
             await self.heartbeats.beat(jetstream)
         except (*Unanswered, Refusal) as error:
-            self._complain(error)
+            self._complain(error, jetstream.last_error)
             if isinstance(error, Refusal) and error.code == "name_in_use":
                 self._fatal = error
                 self._tried.set()
@@ -166,8 +173,8 @@ class Runner(Service):
             self._set_touch(True)
             self._tried.set()
 
-    def _complain(self, error: Exception) -> None:
-        why = str(error) or type(error).__name__
+    def _complain(self, error: Exception, reported: Exception | None = None) -> None:
+        why = cause_of(error, reported)
         if why != self.cluster.error:
             log.warning("not in touch with the cluster: %s", why)
         self.cluster.error = why
@@ -200,6 +207,7 @@ class Runner(Service):
             if self.cluster.holding and waited_enough and cluster.settings.on_partition == "continue":
                 self._hold(False)  # it started while cut off
             heartbeats.report_the_unreachable()
+            self._failures.report()
             self.quotas.turn_away()
 
     async def _refresh(self, jetstream: JetStream) -> None:

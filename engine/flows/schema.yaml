@@ -295,12 +295,12 @@ Settings:
   cluster.credentials.password: Gives the password, as text or `secrets.NAME`.
   cluster.credentials.token: Gives the token, as text or `secrets.NAME`.
   cluster.ca_file: Gives the file of certificates that NATS is checked against. By default the system's are used.
-  cluster.replicas: Sets the number of copies of each stream and bucket. By default it is 3, or 1 on a lone server.
+  cluster.replicas: Sets the number of copies of each stream and bucket. By default it is 3, or one on each server if there are fewer.
   cluster.on_partition: Says what a host does while it is cut off from the cluster. With `hold` it starts no run.
   cluster.cert_file: Names a PEM file with this host's client certificate, for a NATS server that asks for one.
   cluster.key_file: Names a PEM file with that certificate's key, if `cert_file` does not hold it.
   cluster.max_bytes: Limits the size of each stream and bucket when it is made. By default there is no limit, or a share of an account that requires one.
-  cluster.unreachable_after: Says how long a host may be silent before the alert `host_unreachable` is raised.
+  cluster.unreachable_after: Says how long a host may be silent before the alert `host_unreachable` is raised, and its link may fail before `link_failing` is.
 
 Suite:
   flow: Names the flow to test. By default it is the one in the file of the same name.

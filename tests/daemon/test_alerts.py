@@ -99,6 +99,10 @@ def test_every_kind_of_alert_is_raised_by_its_cause_and_logged_as_json(daemon, p
 
     expected = set(SEVERITIES) - {
         "host_unreachable",
+        "link_failing",
+        "host_replaced",
+        "cannot_take_over",
+        "replication_unsafe",
         "trigger_failing",
         "undo_failed",
         "not_connected",

@@ -1,8 +1,12 @@
 """Real NATS servers with JetStream on loopback: one, or a cluster."""
 
+import asyncio
 import json
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPConnection, HTTPException
+
+import nats
 
 from .programs import free_port, program
 from .waiting import PATIENCE_S, until
@@ -37,6 +41,22 @@ class NatsServers:
         process = self._processes.pop(node)
         process.kill()
         process.wait()
+
+    def manage(self, work):
+        """Gives `work` a JetStream client, as an operator has one."""
+
+        async def connected():
+            async with await nats.connect(self.urls[0]) as client:
+                return await work(client.jetstream())
+
+        with ThreadPoolExecutor(1) as thread:  # a browser test may have left a loop running in this one
+            return thread.submit(asyncio.run, connected()).result()
+
+    def edit_stream(self, name, **changes):
+        async def edit(js):
+            await js.update_stream((await js.stream_info(name)).config, **changes)
+
+        self.manage(edit)
 
     def close(self):
         for node in list(self._processes):

@@ -281,6 +281,50 @@ tests:
         exp_alerts:
           - exp_labels: {instance: a, kind: store_almost_full, severity: critical}
             exp_annotations: {summary: The store is almost full on a}
+  - name: link_failing, for 15 minutes
+    interval: 1m
+    input_series:
+      - {series: 'fuseway_alerts_total{instance="a",kind="link_failing"}', values: 0x4 1x20}
+    alert_rule_test:
+      - {alertname: FusewayLinkFailing, eval_time: 4m, exp_alerts: []}
+      - alertname: FusewayLinkFailing
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {instance: a, kind: link_failing, severity: critical}
+            exp_annotations: {summary: A part of the cluster link keeps failing on a}
+  - name: host_replaced, for 15 minutes
+    interval: 1m
+    input_series:
+      - {series: 'fuseway_alerts_total{instance="a",kind="host_replaced"}', values: 0x4 1x20}
+    alert_rule_test:
+      - {alertname: FusewayHostReplaced, eval_time: 4m, exp_alerts: []}
+      - alertname: FusewayHostReplaced
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {instance: a, kind: host_replaced, severity: critical}
+            exp_annotations: {summary: A host has started without its old store on a}
+  - name: cannot_take_over, for 15 minutes
+    interval: 1m
+    input_series:
+      - {series: 'fuseway_alerts_total{instance="a",kind="cannot_take_over"}', values: 0x4 1x20}
+    alert_rule_test:
+      - {alertname: FusewayCannotTakeOver, eval_time: 4m, exp_alerts: []}
+      - alertname: FusewayCannotTakeOver
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {instance: a, kind: cannot_take_over, severity: warning}
+            exp_annotations: {summary: A host could not take a replicated flow over on a}
+  - name: replication_unsafe, for 15 minutes
+    interval: 1m
+    input_series:
+      - {series: 'fuseway_alerts_total{instance="a",kind="replication_unsafe"}', values: 0x4 1x20}
+    alert_rule_test:
+      - {alertname: FusewayReplicationUnsafe, eval_time: 4m, exp_alerts: []}
+      - alertname: FusewayReplicationUnsafe
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {instance: a, kind: replication_unsafe, severity: warning}
+            exp_annotations: {summary: NATS could lose what replicated flows have acknowledged on a}
   - name: host_unreachable, for 15 minutes
     interval: 1m
     input_series:

@@ -148,6 +148,30 @@ groups:
         annotations:
           summary: "The store is almost full on {{ $labels.instance }}"
 
+      - alert: FusewayLinkFailing
+        expr: fuseway:alerts:recent{kind="link_failing"}
+        labels: {severity: critical}
+        annotations:
+          summary: "A part of the cluster link keeps failing on {{ $labels.instance }}"
+
+      - alert: FusewayHostReplaced
+        expr: fuseway:alerts:recent{kind="host_replaced"}
+        labels: {severity: critical}
+        annotations:
+          summary: "A host has started without its old store on {{ $labels.instance }}"
+
+      - alert: FusewayCannotTakeOver
+        expr: fuseway:alerts:recent{kind="cannot_take_over"}
+        labels: {severity: warning}
+        annotations:
+          summary: "A host could not take a replicated flow over on {{ $labels.instance }}"
+
+      - alert: FusewayReplicationUnsafe
+        expr: fuseway:alerts:recent{kind="replication_unsafe"}
+        labels: {severity: warning}
+        annotations:
+          summary: "NATS could lose what replicated flows have acknowledged on {{ $labels.instance }}"
+
       - alert: FusewayHostUnreachable
         expr: fuseway:alerts:recent{kind="host_unreachable"}
         labels: {severity: critical}
