@@ -58,6 +58,9 @@ class Simulation:
         if self._trace:
             self._trace(f"{self.clock.elapsed:10.4f}", what, *details)
 
+    def tally(self):
+        return self.happened + Counter(commits=self.commits, runs=len(self.books.stored))
+
     def run(self):
         real_put = runs.put
 

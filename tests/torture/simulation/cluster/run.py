@@ -1,0 +1,173 @@
+"""One seed's history in a cluster: messages and faults, then calm, and then the audit."""
+
+from functools import partial
+
+from fuseway.actors.writer.actor import Writer
+from fuseway.engine.records.runs import ENDED
+from fuseway.storage.tables import runs
+
+from ..books import require
+from .flows import FAILOVER_S, SOURCES
+from .machine import is_worker
+from .people import People
+from .world import World
+
+_CALM_S = 90
+
+
+def _is_writer(player):
+    return isinstance(getattr(player, "actor", None), Writer)
+
+
+_FROZEN = {
+    "host frozen": lambda _player: True,
+    "host frozen but not its workers": lambda player: not is_worker(player),
+    "workers frozen": is_worker,
+    "disk stalled": _is_writer,
+}
+_MOMENTS = (
+    lambda machine: True,
+    lambda machine: machine.host.mail.writer.woken,
+    lambda machine: any(worker.wire.to_worker for worker in machine.pool.workers),
+    lambda machine: any(worker.wire.to_host for worker in machine.pool.workers),
+)
+
+
+class ClusterSimulation(World):
+    def run(self):
+        random = self.random
+        self._people, self._tasks, self._back_at = People(self), [], {}
+        with self.installed("abc"[: random.choice((2, 3, 3))]):
+            skew_s = random.choice((0, 0.3, 20))
+            for machine in self.machines:
+                machine.clock.skew_s = random.uniform(-skew_s, skew_s)
+                machine.cable.latency_s = random.choice((0.001, 0.001, 0.02))
+                machine.start()
+                machine.copy_disk()
+            self._pass(1)
+            self._storm()
+            self._calm_down()
+            self._audit()
+        return self
+
+    def _begin(self, work):
+        self._tasks.append(task := self.loop.create_task(work))
+        task.add_done_callback(self.check_task)
+
+    def _pass(self, seconds, is_over=lambda: False):
+        """Machines that were killed come back meanwhile."""
+        until = self.clock.elapsed + seconds
+        while not is_over() and self.clock.elapsed < until:
+            self.run_until(is_over, min([until, *self._back_at.values()]) - self.clock.elapsed)
+            for machine in [machine for machine, at in self._back_at.items() if at <= self.clock.elapsed]:
+                del self._back_at[machine]
+                self.note("start", machine.name)
+                if not machine.start():
+                    self._back_at[machine] = self.clock.elapsed + 2
+
+    # The storm
+
+    def _storm(self):
+        random = self.random
+        troubles = random.sample(self._troubles(), random.randint(1, 4))
+        for _ in range(random.randint(2, 5)):
+            self._send_some()
+            if machine := self._await_moment():
+                random.choice(troubles)(machine, random.choice((0.3, 2, FAILOVER_S, FAILOVER_S + 3, FAILOVER_S + 6)))
+            self._send_some()
+            self._pass(random.choice((0, 0.3, 2, FAILOVER_S + 2)))
+            if random.random() < 0.3 and (machine := random.choice(self.machines)).serving:
+                machine.copy_disk()
+
+    def _send_some(self):
+        for _ in range(self.random.randint(1, 4)):
+            self._begin(self._people.send())
+            self._pass(self.random.choice((0, 0, 0.01, 0.1)))
+
+    def _await_moment(self):
+        """Gives a machine that is in the middle of something, since most faults do no harm to one at rest."""
+        moment, met, wanted = self.random.choice(_MOMENTS), [], self.random.randint(1, 12)
+        self.after_turn = lambda machine: machine.serving and moment(machine) and met.append(machine)
+        self._pass(1, lambda: len(met) >= wanted)
+        self.after_turn = None
+        machine = met[-1] if met else self.random.choice(self.machines)
+        return machine if machine.serving else None
+
+    def _troubles(self):
+        return [
+            *(self._crash, self._lose_disk, self._restore_disk, self._cut_off, self._cut_all_off, self._spoil_cable),
+            *(self._set_clock, self._hand_over, *(partial(self._freeze, what) for what in _FROZEN)),
+        ]
+
+    def _crash(self, machine, seconds, what="crash"):
+        self.note(what, machine.name, seconds)
+        machine.kill()
+        self._back_at[machine] = self.clock.elapsed + seconds
+
+    def _lose_disk(self, machine, seconds):
+        self._crash(machine, seconds, "disk lost")
+        machine.lose_disk()
+
+    def _restore_disk(self, machine, seconds):
+        self._crash(machine, seconds, "stale disk")
+        machine.restore_disk()
+
+    def _freeze(self, what, machine, seconds):
+        self.note(what, machine.name, seconds)
+        machine.freeze(seconds, _FROZEN[what])
+
+    def _cut_off(self, machine, seconds):
+        self.note("cut off", machine.name, seconds)
+        machine.cable.cut()
+        self.loop.call_later(seconds, machine.cable.mend)
+
+    def _cut_all_off(self, _machine, seconds):
+        for machine in self.machines:
+            self._cut_off(machine, seconds + self.random.random())
+
+    def _spoil_cable(self, machine, seconds):
+        self.note("bad cable", machine.name, seconds)
+        machine.cable.trouble = self.random.choice((0.05, 0.3))
+        self.loop.call_later(seconds, setattr, machine.cable, "trouble", 0)
+
+    def _set_clock(self, machine, _seconds):
+        machine.clock.skew_s = self.random.uniform(-20, 20)
+        self.note("clock set", machine.name, round(machine.clock.skew_s, 3))
+        machine.stir()
+
+    def _hand_over(self, _machine, _seconds):
+        for _ in range(3):
+            self._begin(self._people.move())
+
+    # The calm
+
+    def _calm_down(self):
+        """Half the time, a machine that is down stays so. Then each flow must still take a message."""
+        if self.random.random() < 0.5 and any(machine.serving for machine in self.machines):
+            self._back_at.clear()
+        self.note("calm")
+        self._settle()
+        for flow in ("pay", "ordered", "digest"):
+            self._begin(self._people.send(flow))
+        self._settle()
+
+    def _settle(self):
+        for _ in range(2 * _CALM_S):
+            if all(task.done() for task in self._tasks) and not self.books.unfinished() and not self._unsettled():
+                return
+            self._pass(0.5)
+
+    def _unsettled(self):
+        for flow in SOURCES:
+            if len(homes := [machine for machine in self.machines if machine.is_live(flow)]) != 1:
+                return f"{flow} is left with {len(homes)} homes"
+            with homes[0].host.store.reading() as tx:
+                for run in (runs.get(tx, run) for run in runs.newest_ids(tx)):
+                    if run.flow == flow and (run.status not in ENDED or run.status == "failed"):
+                        return f"the run {run.id} of {flow} is left {run.status} on {homes[0].name}: {run.error}"
+        return None
+
+    def _audit(self):
+        self.books.audit()
+        require(not self._unsettled(), self._unsettled())
+        require(all(task.done() for task in self._tasks), "a sender is never answered")
