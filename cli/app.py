@@ -66,6 +66,7 @@ COMMANDS: list[Callable[..., None]] = [
     connections.connect,
     hosts.hosts,
     hosts.move,
+    hosts.drain,
     backups.backup,
     backups.restore,
     backups.compact,

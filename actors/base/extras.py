@@ -11,6 +11,7 @@ from ...engine.data.errors import Refusal
 from ...engine.expressions.extras import EXTRA, MODULES
 from ...engine.flows.flow import Flow
 from ...engine.reading.document import Problem
+from ...engine.settings.connections import Connection
 from ...engine.settings.workspace import Settings
 from .actor import log
 
@@ -21,11 +22,22 @@ def require_for(settings: Settings) -> None:
     if settings.tracing:
         require("tracing", "opentelemetry.exporter.otlp.proto.http", "the setting 'tracing'")
     for name, connection in settings.connections.items():
-        if connection.kind in _DRIVERS:
-            require(connection.kind, _DRIVERS[connection.kind], f"the connection '{name}'")
-        elif connection.grant and connection.grant.grant_type != "client_credentials":
-            for module in ("cryptography", "jwt"):
-                require("oauth", module, f"the connection '{name}'")
+        for extra, module in _of_connection(connection):
+            require(extra, module, f"the connection '{name}'")
+
+
+def _of_connection(connection: Connection) -> list[tuple[str, str]]:
+    if connection.kind in _DRIVERS:
+        return [(connection.kind, _DRIVERS[connection.kind])]
+    signs = connection.grant and connection.grant.grant_type != "client_credentials"
+    return [("oauth", "cryptography"), ("oauth", "jwt")] if signs else []
+
+
+def missing(flow: Flow, connections: list[Connection]) -> list[str]:
+    """The extras that these need and that are not installed. It installs none."""
+    needed = [(EXTRA, module) for helper in flow.helpers for module in MODULES.get(helper, ())]
+    needed += [one for connection in connections for one in _of_connection(connection)]
+    return sorted({extra for extra, module in needed if not _installed(module)})
 
 
 def require_for_flow(flow: Flow, file: str | None) -> list[Problem]:
@@ -34,8 +46,8 @@ def require_for_flow(flow: Flow, file: str | None) -> list[Problem]:
         try:
             for module in MODULES.get(helper, ()):
                 require(EXTRA, module, f"the helper '{helper}'")
-        except Refusal as missing:
-            return [Problem(line, missing.message, file or "")]
+        except Refusal as refusal:
+            return [Problem(line, refusal.message, file or "")]
     return []
 
 

@@ -23,6 +23,7 @@ _WORK = {
     "grants": "share OAuth tokens",
     "gate": "count credit and device commands",
     "silent hosts": "read the other hosts' heartbeats",
+    "safeguards": "check what its replicated flows need",
     "drain": "finish its drain",
 }
 

@@ -90,6 +90,7 @@ class Heartbeats(Service):
             "full": {flow: guard for flow, guard in list(self.cluster.full.items()) if guard},
             "unsent": unsent,
             "holds": holds,
+            "subscribed": bool((mqtt := context.flags.mqtt_status) and mqtt["connected"]),
             "credits_used": credits_used,
         }
 

@@ -12,7 +12,7 @@ _MOST_NAMED = 20
 
 
 def holdings(tx: Tx, catalog: Catalog, homes: list[str]) -> dict[str, Any]:
-    logged = {name for name, deployed in catalog.flows.items() if getattr(deployed.record, "replicated", False)}
+    logged = {name for name, deployed in catalog.flows.items() if deployed.record.replicated}
     runs = [(status, number) for (flow, status), number in counts.under(tx, "runs").items() if flow not in logged]
     plain = sorted(flow for flow in homes if flow in catalog.flows and flow not in logged)
     return {

@@ -157,6 +157,8 @@ class Cluster(Membership):
                 "name": name,
                 "this": name == self.name,
                 "state": "up" if peer.up else "down" if peer.beat["left"] else "unreachable",
+                "draining": bool(peer.up and peer.beat.get("draining")),
+                "lacks": peer.beat.get("lacks", {}),
                 "heard_at": format_time(time.time() - peer.silent_s),
                 "stopped": peer.beat["stopped"] and ledger.is_known_to(from_row(StopLedger, peer.beat["stops"])),
                 "homes": [flow for flow in flows if flows[flow].flow.needs_home and self.homes.get(flow) == name],
@@ -218,6 +220,18 @@ class Cluster(Membership):
             raise Refusal(409, "host_is_home", f"{name} is the home of {', '.join(view['homes'])}; {advice}")
         await self._call(self._runner.heartbeats.forget, name)
 
+    async def drain(self, name: str, on: bool | None, by: str = "") -> dict[str, Json]:
+        question, arguments = ("drained", ()) if on is None else ("drain", (on, by))
+        if self._known_host(name)["this"]:
+            answer = await asyncio.wrap_future(self._runner.submit(self.answers[question](*arguments)))  # type: ignore[arg-type, var-annotated]
+        elif "draining" not in self.peers[name].beat:
+            raise Refusal(409, "cannot_drain", f"{name} runs a release that has no drain; move its flows one by one")
+        else:
+            answer = await self.ask(name, question, *arguments, timeout_s=5)
+        if "refused" in answer:
+            raise Refusal(409, "cannot_drain", answer["refused"])
+        return dict(answer)
+
     async def move(self, flow: str, to: str, by: str, how: str) -> dict[str, Json]:
         wanted, target = self._context.catalog.get(flow).flow, self._known_host(to)
         if not wanted.needs_home:
@@ -226,6 +240,8 @@ class Cluster(Membership):
             raise Refusal(409, "pinned", f"{flow} says 'host: {wanted.host}'; change that line and deploy it")
         if target["state"] != "up" or not self.in_touch:
             raise Refusal(503, "host_unreachable", f"the host {to} is not in reach")
+        if target["draining"] and not wanted.host:
+            raise Refusal(409, "draining", f"the host {to} is draining; end that with 'fuseway drain {to} --end'")
         if not (arrived := target["this"] and flow in target["homes"]):
             await asyncio.wrap_future(self._runner.submit(self._runner.move(flow, to, by, how)))
         until = time.monotonic() + _HANDOVER_TIMEOUT_S

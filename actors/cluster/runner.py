@@ -15,12 +15,14 @@ from ..base.actor import log
 from ..state.context import HostContext
 from ..transitions.cluster import flow_handover
 from ..transitions.cluster.membership import SILENT_S
+from .drain import Drain
 from .failures import CONNECTION, Failures
 from .grants import Grants
 from .heartbeats import Heartbeats
 from .jetstream import JetStream, Unanswered, cause_of
 from .quotas import Quotas
 from .replication import Replication
+from .safeguards import Safeguards
 from .service import Service, woken
 from .stop import ClusterStop
 from .ticks import Ticks
@@ -38,6 +40,7 @@ class Runner(Service):
         self.heartbeats, self.quotas = Heartbeats(context, emergency), Quotas(context)
         self._replication, self._ticks = Replication(context), Ticks(context)
         self.grants, self._failures = Grants(context), Failures(context)
+        self._drain, self._safeguards = Drain(context, self.move), Safeguards(context)
         self._jetstream: JetStream | None = None
         self._in_touch, self._closing = asyncio.Event(), asyncio.Event()
         self._tried = threading.Event()
@@ -79,6 +82,8 @@ class Runner(Service):
             "ticks": (self._ticks.settle, 0.5),
             "grants": (self.grants.release, 1),
             "gate": (self.quotas.serve, 1),
+            "drain": (self._drain.empty, 0.5),
+            "safeguards": (self._safeguards.look, 0.25),
             "silent hosts": (self.heartbeats.poll, 2),
         }
         async with asyncio.TaskGroup() as group:
@@ -162,6 +167,7 @@ class Runner(Service):
             await self.heartbeats.catch_up(jetstream)
             await self._replication.catch_up(jetstream)
             await self.quotas.refresh(jetstream)
+            await self._safeguards.find_lacks()
             await self.heartbeats.beat(jetstream)
         except (*Unanswered, Refusal) as error:
             self._complain(error, jetstream.last_error)

@@ -55,6 +55,7 @@ class Ticks(Service):
         if turns.own_skips.get(tag, 0) != ticking.skipped:
             turns = turns._replace(own_skips=turns.own_skips | {tag: ticking.skipped})
         may_start = not (paused or owed or self.context.flags.closing or self.cluster.is_elsewhere(deployed.flow))
+        may_start &= self.cluster.takes_shared_work or deployed.needs_home
         if may_start and ticking.held and ticking.held > max(turns.due, ticking.settled):
             turns, skips = await self._take_turn(jetstream, deployed, schedule, name, ticking, turns)
         if turns != found and not await jetstream.counters.swap(key, turns, entry.revision):

@@ -94,14 +94,16 @@ class Receiver(Service):
             f"host_{self._host}" if self._host else "any",
             jetstream.subject(self._host),
         )
-        if context.flags.closing or context.flags.store_full or context.flags.store_fault:
+        if context.flags.closing or context.flags.store_full or context.flags.store_fault or not self._is_wanted():
             return
         config = api.ConsumerConfig(ack_wait=REDELIVERY_S, max_ack_pending=10_000)
         queue = await jetstream.js.pull_subscribe(subject, name, jetstream.stream, config)
         try:
             last = await self._await_redelivery(queue) if self._host else 0
             wanted = 1
-            while self.cluster.in_touch and not (context.flags.closing or context.flags.store_full):
+            while (
+                self.cluster.in_touch and self._is_wanted() and not (context.flags.closing or context.flags.store_full)
+            ):
                 try:
                     messages = await queue.fetch(wanted, _FETCH_TIMEOUT_S if wanted == 1 else _BATCH_TIMEOUT_S)
                 except TimeoutError:
@@ -116,6 +118,9 @@ class Receiver(Service):
         finally:
             if jetstream.client.is_connected:
                 await queue.unsubscribe()
+
+    def _is_wanted(self) -> bool:
+        return bool(self._host) or self.cluster.takes_shared_work
 
     @staticmethod
     async def _await_redelivery(queue: Any) -> int:

@@ -192,6 +192,11 @@ class Commands:
         await self._host.cluster.forget(name)
         await self._change(by, "forget_host", name, _nothing)
 
+    async def drain_host(self, by: By, name: str, *, on: bool) -> dict[str, Json]:
+        progress = await self._host.cluster.drain(name, on, by[0])
+        await self._change(by, "drain" if on else "end_drain", name, _nothing)
+        return progress
+
     async def confirm_command(self, device: str, number: int) -> None:
         await self._commit(devices.delivered, device, number)
 

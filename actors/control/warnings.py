@@ -21,7 +21,7 @@ _MOST_SUGGESTIONS = 20  # each compares a name with every word of a module
 def find_warnings(candidates: list[Candidate], others: Iterable[Flow], site: Site, folder: Path) -> list[Problem]:
     """`others` are the flows around them. A candidate takes the place of one with its name."""
     flows = [*others, *(candidate.flow for candidate in candidates)]
-    linter = Linter(flows, site, cache(find_secret), cache(_Modules(folder).why_missing))
+    linter = Linter(flows, site, cache(find_secret), cache(Modules(folder).why_missing))
     why_broken, found = cache(Compiler(folder).why_broken), []
     for flow, source, file in candidates:
         found += linter.warnings(flow, source, file or "")
@@ -34,7 +34,7 @@ def find_warnings(candidates: list[Candidate], others: Iterable[Flow], site: Sit
     return found
 
 
-class _Modules:
+class Modules:
     """Imports nothing, since checking a flow must not run its code."""
 
     def __init__(self, folder: Path) -> None:

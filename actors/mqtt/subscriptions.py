@@ -50,7 +50,7 @@ class Subscriptions:
         self._refused: set[str] = set()
         self._at_qos_0: set[str] = set()
         self._unsaved = self._unanswered = 0
-        self._in_step = False
+        self._in_step = self._left = False
 
     @property
     def settled(self) -> bool:
@@ -68,6 +68,8 @@ class Subscriptions:
         if catalog is not self._catalog:
             self._catalog, self._in_step = catalog, False
             self._plan(catalog)
+        if self._left != self._host.cluster.mqtt_leaves:
+            self._left, self._asked, self._in_step = not self._left, {}, False
         # The store knows of a subscription before the broker does, so that none is ever left behind.
         if self._connection and not (self._in_step or self._unsaved):
             self._in_step = True
@@ -106,7 +108,9 @@ class Subscriptions:
             self._asked[topic_filter] = (number, retained)
             self._unanswered += 1
             answer = partial(self._subscribed, connection, topic_filter, retained)
-            if topic_filter.startswith(topics.SHARED):  # the host's own commands would come back
+            if self._left:
+                connection.unsubscribe(self._prefix + topic_filter, partial(self._unsubscribed, connection, ""))
+            elif topic_filter.startswith(topics.SHARED):  # the host's own commands would come back
                 answer(Verdict(0x9E, "Shared subscriptions are not supported"))
             elif retained and not self._prefix:
                 again = topic_filter in self._had_retained

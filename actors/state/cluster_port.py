@@ -33,6 +33,8 @@ class ClusterPort:
         """What other hosts may ask this one."""
         self.mqtt_share = self.mqtt_suffix = ""
         """What goes before each subscription, and after the client's id."""
+        self.mqtt_leaves = False
+        """The host drains, and leaves the shared subscriptions to the others."""
         self.mqtt_marks: list[tuple[str, str]] = []
 
     def start(self) -> None: ...
@@ -111,6 +113,10 @@ class ClusterPort:
         raise _single()
 
     async def forget(self, name: str) -> None:
+        raise _single()
+
+    async def drain(self, name: str, on: bool | None, by: str = "") -> dict[str, Json]:
+        """Begins or ends a host's drain or, with None, only asks how far it is."""
         raise _single()
 
     async def move(self, flow: str, to: str, by: str, how: str) -> dict[str, Json]:

@@ -23,6 +23,11 @@ class Watchers:
                 if not self._by_run[run]:
                     del self._by_run[run]
 
+    @property
+    def waiting(self) -> int:
+        """The number of runs that someone waits for."""
+        return len(self._by_run)
+
     def notify_all(self) -> None:
         self.notify(set(self._by_run))
 

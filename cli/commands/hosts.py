@@ -1,12 +1,15 @@
 """Commands about a cluster's hosts."""
 
+import time
 from typing import Annotated, Any
 
 import typer
 
 from ..client.api import Api, segment
 from ..client.options import AsJson, connected, flow_names
-from ..terminal.output import Part, local_time, note, print_json, print_table, say, state
+from ..terminal.output import Part, count, local_time, note, print_json, print_table, say, state
+
+_LOOK_S = 0.2
 
 
 @connected
@@ -37,7 +40,7 @@ def _row(host: dict[str, Any], stopped: bool) -> list[Part]:
     stop: Part = "confirmed" if host["stopped"] else ("NOT confirmed", "bold red")
     return [
         host["name"] + (" (this)" if host["this"] else ""),
-        state(host["state"]),
+        ("draining", "yellow") if host.get("draining") else state(host["state"]),
         stop if stopped else "stopped" if host["stopped"] else "none",
         local_time(host["heard_at"]),
         str(host["unsent"]),
@@ -70,3 +73,45 @@ def move(
         say(f"The home of {answer['flow']} is {answer['home']}.")
     else:
         say(f"{answer['flow']} is on its way to {answer['home']}. Its messages wait until it arrives.")
+
+
+@connected
+def drain(
+    api: Api,
+    host: Annotated[str, typer.Argument(metavar="HOST", help="The host to empty.")],
+    end: Annotated[bool, typer.Option("--end", help="Let it take work again.")] = False,
+    timeout: Annotated[float, typer.Option(metavar="SECONDS", min=0, help="How long to wait for it.")] = 120,
+    as_json: AsJson = False,
+) -> None:
+    """Empty a host for an upgrade, and wait until it may be shut down."""
+    path, deadline = f"/hosts/{segment(host)}/drain", time.monotonic() + timeout
+    progress = api.request("DELETE", path) if end else api.post(path)
+    while progress["draining"] and not progress["done"] and time.monotonic() < deadline:
+        time.sleep(_LOOK_S)
+        progress = api.get(path)
+    if as_json:
+        print_json(progress)
+    else:
+        for line in _describe_drain(progress):
+            say(line)
+    raise typer.Exit(0 if end or progress["done"] else 1)
+
+
+def _describe_drain(progress: dict[str, Any]) -> list[str]:
+    host = progress["host"]
+    if not progress["draining"]:
+        return [f"The host {host} is not draining, and takes work."]
+    if progress["done"]:
+        lines = [f"The host {host} is drained, and may be shut down."]
+    else:
+        left = [f"the home of {flow}" for flow in progress["homes"]]
+        left += _counted(progress, runs="unfinished run", unsent="unsent message", senders="waiting sender")
+        lines = [f"The host {host} is still draining." + (f" It has {', '.join(left)}." if left else "")]
+    lines += [f"{one['flow']} stays, and waits while the host is down: {one['why']}." for one in progress["stays"]]
+    if kept := _counted(progress, failed="failed run", dead_letters="dead letter"):
+        lines.append(f"Its store keeps {' and '.join(kept)}.")
+    return lines
+
+
+def _counted(progress: dict[str, Any], **nouns: str) -> list[str]:
+    return [count(progress[key], noun) for key, noun in nouns.items() if progress[key]]

@@ -53,6 +53,7 @@ WHO_MAY = {
     "/oauth/callback": {"GET": ANYONE},
     "/api/hosts": {"GET": LOOK},
     "/api/hosts/{name}": {"DELETE": MANAGE},
+    "/api/hosts/{name}/drain": {"GET": LOOK, "POST": MANAGE, "DELETE": MANAGE},
     "/api/events/{name}": {"POST": OPERATE},
     "/api/runs": {"GET": LOOK},
     "/api/runs/retry": {"POST": OPERATE},
@@ -352,5 +353,6 @@ def test_every_change_is_in_the_audit_log_under_its_member(daemon, partner):
     changing_nothing |= {("POST", "/login"), ("POST", "/logout"), ("POST", "/flows/{name}/preview")}
     changing_nothing |= {("POST", f"/api/connections/{{name}}/{action}") for action in ("try", "connect")}
     in_a_cluster = {("POST", "/api/flows/{name}/move"), ("DELETE", "/api/hosts/{name}")}  # see tests/cluster
+    in_a_cluster |= {(method, "/api/hosts/{name}/drain") for method in ("POST", "DELETE")}
     changing = {route for route in routes() if route[0] not in ("GET", "HEAD") and "/approvals/" not in route[1]}
     assert covered == changing - changing_nothing - in_a_cluster  # decisions have their own file of tests

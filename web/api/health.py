@@ -38,10 +38,12 @@ def describe(request: Request) -> Reply:
 
 @router.get("/readyz")
 async def ready(host: TheHost) -> Reply:
-    """200 while the host takes input."""
+    """200 while the host takes input, and is not draining."""
     check_open(host)
     if host.flags.store_fault:
         raise Refusal(503, "store_unavailable", "the store cannot be written")
+    if host.cluster.draining:
+        raise Refusal(503, "draining", "the host is draining; it still takes input, but send it to another")
     return Reply({"status": "ready"})
 
 

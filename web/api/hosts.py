@@ -27,6 +27,24 @@ async def forget_host(host: TheHost, name: str, caller: Caller) -> Reply:
     return Reply({"forgotten": name.lower()})
 
 
+@router.post("/hosts/{name}/drain")
+async def drain_host(host: TheHost, name: str, caller: Caller) -> Reply:
+    """Begins to empty a host for an upgrade."""
+    return Reply(await host.commands.drain_host(caller.signature, name.lower(), on=True))
+
+
+@router.get("/hosts/{name}/drain")
+async def show_drain(host: TheHost, name: str) -> Reply:
+    """What has still to leave the host, and what cannot."""
+    return Reply(await host.cluster.drain(name.lower(), None))
+
+
+@router.delete("/hosts/{name}/drain")
+async def end_drain(host: TheHost, name: str, caller: Caller) -> Reply:
+    """The host takes work again."""
+    return Reply(await host.commands.drain_host(caller.signature, name.lower(), on=False))
+
+
 @router.post("/flows/{name}/move", openapi_extra=takes(Move))
 async def move_flow(host: TheHost, name: FlowName, caller: Caller, request: Request) -> Reply:
     """Hands a flow over, with its memory, timers and unfinished runs. `arrived` is false while they are on the way."""

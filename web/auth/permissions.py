@@ -28,6 +28,7 @@ _ROUTES: dict[May | Open, str] = {
         GET /api/runs/{run}/children, POST /inbox/read,
         GET /api/alerts, GET /api/alert-rule, GET /api/inbox, GET /api/report, GET /api/audit,
         GET /api/devices, GET /api/maps, GET /api/hosts, GET /api/connections, GET /connections,
+        GET /api/hosts/{name}/drain,
         GET /api/flows/{name}/why, GET /api/runs/{run}/why, GET /api/dead-letters/{letter}/why,
         GET /api/alerts/{alert}/why,
         GET /api/approvals, POST /api/runs/{run}/approvals/{approval}, GET /runs/{run}/approvals/{approval},
@@ -56,6 +57,7 @@ _ROUTES: dict[May | Open, str] = {
         POST /api/flows/{name}/rehearse,
         POST /flows/{name}/try, POST /flows/{name}/values, POST /flows/{name}/difference, GET /flows/{name}/on-failure,
         POST /flows/{name}/preview, POST /api/flows/{name}/move, DELETE /api/hosts/{name},
+        POST /api/hosts/{name}/drain, DELETE /api/hosts/{name}/drain,
         POST /api/connections/{name}/try, POST /api/connections/{name}/connect, PUT /api/flows/{name}/cursor
     """,
     May.ADMINISTER: "GET /api/tokens, POST /api/tokens, DELETE /api/tokens/{token}, PUT /api/credit",

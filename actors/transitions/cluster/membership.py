@@ -84,6 +84,17 @@ class Membership(ClusterPort):
     def others_up(self) -> list[str]:
         return [name for name, peer in self.peers.items() if peer.up] if self.in_touch else []
 
+    def takers(self) -> list[str]:
+        """The other hosts that work may be left to."""
+        return [
+            name for name, peer in self.peers.items() if self.in_touch and peer.up and not peer.beat.get("draining")
+        ]
+
+    @property
+    def takes_shared_work(self) -> bool:
+        """A draining host still does while no other would."""
+        return not (self.draining and self.takers())
+
 
 def of(commit: Commit) -> Membership:
     return cast(Membership, commit.cluster)
