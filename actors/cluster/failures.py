@@ -1,7 +1,5 @@
 """Raises `link_failing` for a part of the cluster link that fails again and again."""
 
-from typing import NamedTuple
-
 from ..base import clock
 from ..state.context import HostContext
 from .conditions import Conditions
@@ -28,41 +26,25 @@ _WORK = {
 }
 
 
-class _Streak(NamedTuple):
-    first_at: float
-    last_at: float
-    failures: int
-    cause: str
-
-
 class Failures(Service):
     def __init__(self, context: HostContext) -> None:
         super().__init__(context)
-        self._streaks: dict[str, _Streak] = {}
         self._alerts = Conditions(context, "link_failing")
         self._began = clock.monotonic()
 
-    def failed(self, name: str, cause: str) -> None:
-        now = clock.monotonic()
-        before = self._streaks.get(name, _Streak(now, now, 0, ""))
-        self._streaks[name] = _Streak(before.first_at, now, before.failures + 1, cause[:300])
-
-    def worked(self, name: str) -> None:
-        self._streaks.pop(name, None)
-
     def report(self) -> None:
         now, patience_s = clock.monotonic(), self.cluster.settings.unreachable_after
-        for name, streak in list(self._streaks.items()):
+        for name, streak in list(self.cluster.failing.items()):
             if now - streak.last_at > (_STEADY_S if name in _ENDLESS else _SLOWEST_TRY_S):
                 self.worked(name)
         lasting = {
             name: streak.cause
-            for name, streak in self._streaks.items()
+            for name, streak in self.cluster.failing.items()
             if streak.failures >= _LEAST_FAILURES and streak.last_at - streak.first_at >= patience_s
         }
         if lasting or now - self._began > 2 * patience_s:  # a restart alone mends nothing
             self._alerts.report({(None, name): self._message(name, cause) for name, cause in lasting.items()})
 
     def _message(self, name: str, cause: str) -> str:
-        work = _WORK.get(name, f"run its cluster service '{name}'")
+        work = _WORK.get(name, name)
         return f"the host {self.cluster.name} keeps failing to {work}: {cause}"

@@ -112,13 +112,13 @@ class Runner(Service):
             try:
                 if jetstream:
                     await work(jetstream)
-                    self._failures.worked(name)
+                    self.worked(name)
             except (*Unanswered, Refusal) as error:
                 log.debug("the cluster service '%s' will try again: %r", name, error)
-                self._failures.failed(name, cause_of(error, jetstream.last_error if jetstream else None))
+                self.failed(name, cause_of(error, jetstream.last_error if jetstream else None))
                 await asyncio.sleep(_LOOK_S)
             except Exception as error:
-                self._failures.failed(name, repr(error))
+                self.failed(name, repr(error))
                 log.exception("the cluster service '%s' failed", name)
                 await asyncio.sleep(5)
             else:
@@ -138,7 +138,7 @@ class Runner(Service):
             except (*Unanswered, ValueError) as error:
                 self._complain(jetstream.last_error or error)
                 if self.cluster.in_touch:
-                    self._failures.failed(CONNECTION, cause_of(jetstream.last_error or error))
+                    self.failed(CONNECTION, cause_of(jetstream.last_error or error))
             finally:
                 self._jetstream = None
                 self._set_touch(False)

@@ -7,8 +7,9 @@ from typing import Any, TypeVar, cast
 
 from ...engine.data.values import pack
 from ...storage.tables.dedupe import digest
+from ..base import clock
 from ..state.context import HostContext
-from ..transitions.cluster.membership import Membership
+from ..transitions.cluster.membership import Membership, Streak
 
 T = TypeVar("T")
 
@@ -20,6 +21,15 @@ class Service:
     async def commit(self, transition: Callable[..., T], *arguments: Any) -> T:
         result: T = await asyncio.wrap_future(self.context.request(transition, *arguments))
         return result
+
+    def failed(self, work: str, cause: str) -> None:
+        """If it keeps failing, an alert says so. `work` is a service's name, or words such as "write the log"."""
+        now = clock.monotonic()
+        before = self.cluster.failing.get(work, Streak(now, now, 0, ""))
+        self.cluster.failing[work] = Streak(before.first_at, now, before.failures + 1, cause[:300])
+
+    def worked(self, work: str) -> None:
+        self.cluster.failing.pop(work, None)
 
 
 def key_for(kind: str, *names: Any) -> str:

@@ -35,6 +35,13 @@ class Peer(NamedTuple):
         return self.silent_s < SILENT_S and not self.beat["left"]
 
 
+class Streak(NamedTuple):
+    first_at: float
+    last_at: float
+    failures: int
+    cause: str
+
+
 class Membership(ClusterPort):
     settings: ClusterSettings
 
@@ -43,6 +50,8 @@ class Membership(ClusterPort):
         self.settings, self.name = settings, _own_name(settings)
         self.in_touch = False
         self.error: str | None = None
+        self.failing: dict[str, Streak] = {}
+        """Each part of the link that failed at its last try. Only the link's thread uses it."""
         self.homes = homes
         self.peers: dict[str, Peer] = {}
         """The other hosts. Replaced whole, as `homes` is."""
