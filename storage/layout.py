@@ -61,6 +61,7 @@ class Table(StrEnum):
     OUTAGES = "outages"  # flow, breaker, run -> nothing, for each run that waits for that server
     LABELS = "labels"  # run, name, value -> nothing
     LABEL_INDEX = "label_index"  # name, value, run -> its flow
+    LOG_POSITIONS = "log_positions"  # flow -> Position, while this host has a copy of a replicated flow
     FEEDS = "feeds"  # run, step's position -> Feed; and with a number after those, some of its items
 
 

@@ -34,11 +34,13 @@ class MapLost(Exception):
 class Tx:
     """One transaction. A scan is not to be kept across a write to its table."""
 
-    __slots__ = ("_tables", "_txn", "writes", "written_bytes")
+    __slots__ = ("_tables", "_txn", "changed", "writes", "written_bytes")
 
     def __init__(self, txn: Any, tables: dict[Table, Any]) -> None:
         self._txn, self._tables = txn, tables
         self.writes = self.written_bytes = 0
+        self.changed: dict[tuple[Table, bytes], tuple[bytes, bool]] | None = None
+        """If it is set: the last value of each row that was written, and whether the row is still there."""
 
     def get(self, table: Table, key: bytes) -> bytes | None:
         value: bytes | None = self._txn.get(key, None, self._tables[table])
@@ -54,13 +56,19 @@ class Tx:
         self.writes += 1
         self.written_bytes += len(key) + len(value)
         self._txn.put(key, value, db=self._tables[table])
+        if self.changed is not None:
+            self.changed[table, key] = (value, True)
 
     def save(self, table: Table, key: bytes, value: Any) -> None:
         self.put(table, key, pack(value))
 
     def delete(self, table: Table, key: bytes) -> bool:
         self.writes += 1
-        return bool(self._txn.delete(key, db=self._tables[table]))
+        if self.changed is None:
+            return bool(self._txn.delete(key, db=self._tables[table]))
+        if (old := self._txn.pop(key, db=self._tables[table])) is not None:
+            self.changed[table, key] = (old, False)
+        return old is not None
 
     def delete_all(self, table: Table, prefix: bytes) -> None:
         for key in list(self.keys(table, prefix)):

@@ -81,7 +81,7 @@ class Replication(Service):
         cluster, offers = self.cluster, []
         for name, deployed in self.context.catalog.flows.items():
             wanted = deployed.flow.host or cluster.name
-            if deployed.flow.needs_home and name not in cluster.homes and wanted in (cluster.name, *cluster.peers):
+            if deployed.needs_home and name not in cluster.homes and wanted in (cluster.name, *cluster.peers):
                 offers.append(
                     Change(replicated.Row(Table.HOMES, name.encode()).name, [0, self.context.store.tag], pack(wanted))
                 )

@@ -44,6 +44,8 @@ class Ticks(Service):
             ticking, paused = schedules.get(tx, flow, name), guards.get_pause(tx, flow)
         if not (deployed and ticking and (schedule := by_id(deployed.flow.on.schedule).get(name))):
             return True
+        if self.cluster.replicates(deployed):  # its home ticks as a single host does
+            return True
         if self.context.flags.stop:
             self.cluster.due_ticks[flow, name] = None
             return True

@@ -4,6 +4,7 @@ Each step may be repeated. An envelope is still opened once: the first host to c
 that host's store remembers it.
 """
 
+from .passing_on import PassingOn
 import asyncio
 from typing import Any
 
@@ -26,9 +27,9 @@ _FETCH_TIMEOUT_S, _BATCH_TIMEOUT_S = 2, 0.1
 
 
 class Sender(Service):
-    def __init__(self, context: HostContext, rows: Replication) -> None:
+    def __init__(self, context: HostContext, rows: Replication, passing_on: PassingOn) -> None:
         super().__init__(context)
-        self._replication = rows
+        self._replication, self._passing_on = rows, passing_on
 
     async def send(self, jetstream: JetStream) -> None:
         with self.context.store.reading() as tx:
@@ -39,19 +40,38 @@ class Sender(Service):
                 self.cluster.wakeups["send"].set()
 
     async def _send_some(self, jetstream: JetStream, destination: str) -> bool:
-        kind, _, name = destination.partition(" ")
+        target, source = envelopes.split(destination)
+        kind, _, name = target.partition(" ")
         host = self.cluster.homes.get(name) if kind == "flow" else name
-        if host is None:
+        log = self.cluster.logs.get(source)
+        if host is None or (log and not log.live):
             return False  # until the flow has a home
-        batch = self._next_batch(destination)
+        if not (batch := self._next_batch(destination)):
+            return False
+        if log:
+            await asyncio.wrap_future(self.context.kept(log))
         firsts = await all_of(_first_run(jetstream, envelope) for envelope in batch)
         fresh = [envelope for envelope, first in zip(batch, firsts, strict=True) if not first]
-        if destination == envelopes.ANY_HOST:
+        if target == envelopes.ANY_HOST:
             await all_of(_publish(jetstream, None, [envelope]) for envelope in fresh)
-        elif fresh and destination != envelopes.THIS_HOST:
+        elif kind == "flow" and self._goes_into_log(name, fresh):
+            if not await self._reaches_home(name, fresh):
+                return False
+        elif fresh and target != envelopes.THIS_HOST:
             await _publish(jetstream, host, fresh)  # as one message, which keeps their order
         await self.commit(inbox.settle, destination, list(zip(batch, firsts, strict=True)))
         return True
+
+    def _goes_into_log(self, flow: str, batch: list[Envelope]) -> bool:
+        """A flow that was on the move when it became replicated must first arrive."""
+        deployed = self.context.catalog.known.get(flow)
+        return bool(deployed and self.cluster.replicates(deployed)) and all(one.kind != "flow" for one in batch)
+
+    async def _reaches_home(self, flow: str, batch: list[Envelope]) -> bool:
+        try:
+            return bool(await self._passing_on.ask_home(flow, "envelopes", batch))
+        except Refusal:
+            return False
 
     def _next_batch(self, destination: str) -> list[Envelope]:
         batch, total = [], 0

@@ -1,5 +1,6 @@
 """Deploys the workspace folder, or one flow from the API, and rolls back. Its methods block, one caller at a time."""
 
+from ...engine.settings.workspace import Settings
 import difflib
 import hashlib
 import os
@@ -62,7 +63,7 @@ class Deployer:
             try:
                 folder = Path(os.path.realpath(self.folder))  # once, so that all files are of one release
                 settings = read_settings(folder, reading)
-                site = Site(settings[0] if settings else catalog.settings, self.beyond_loopback)
+                site = self._site(settings[0] if settings else catalog.settings)
                 read_flows(folder, flow_files(folder, site.settings), site, reading, files)
             except OSError as error:
                 message = f"{error.filename} cannot be read ({error.strerror}), so nothing was deployed"
@@ -100,6 +101,9 @@ class Deployer:
             "removed": change.removals,
             "problems": [asdict(problem) for problem in problems],
         } | more
+
+    def _site(self, settings: Settings) -> Site:
+        return Site(settings, self.beyond_loopback, joined=bool(self._host.cluster.settings))
 
     def _commit_from(self, folder: Path, change: Deploy) -> dict[str, int]:
         before, self._host.workspace = self._host.workspace, folder  # first, since the commit tells the workers
@@ -142,7 +146,7 @@ class Deployer:
     def read_flow(self, name: str, body: bytes) -> Candidate:
         """Raises InvalidDocument."""
         source = decode(body)
-        flow = load_flow(source, name, Site(self._host.catalog.settings, self.beyond_loopback))
+        flow = load_flow(source, name, self._site(self._host.catalog.settings))
         if flow.name != name:
             raise InvalidDocument(Problem(flow.name_line, f"the flow is named '{flow.name}', not '{name}'"))
         return Candidate(flow, source, None)

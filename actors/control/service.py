@@ -210,7 +210,7 @@ class Commands:
         self._host.request(guard_actions.not_starting, flow, "", "secret")
 
     async def _commit(self, transition: Callable[..., Any], *arguments: Any, alone: bool = False) -> Any:
-        return await asyncio.wrap_future(self._host.request(transition, *arguments, alone=alone))
+        return await asyncio.wrap_future(self._host.command(transition, *arguments, alone=alone))
 
     async def _change(
         self, by: By, action: str, target: str | None, transition: Callable[..., Any], *arguments: Any, **facts: Json

@@ -40,6 +40,8 @@ class FlowActor(Actor[FlowMessage]):
         super().__init__(mailbox, on_crash)
         self._host, self._name = host, name
         self._restored = False
+        self._copy: str | None = None
+        """That of a replicated flow, from which the queue was built."""
         self._requests: list[FlowMessage] = []
         """What came before the snapshot and is no part of it."""
         self._jobs: list[Job] = []
@@ -47,6 +49,8 @@ class FlowActor(Actor[FlowMessage]):
         """Messages that are on their way to a batch."""
 
     def begin(self) -> None:
+        self._restored, self._copy = False, self._copy_in_store()
+        self._to_gather.clear()
         self._host.mail.writer.post(Job(take_snapshot, (self._name, self), partial(_post_error, self.mailbox)))
 
     def handle(self, messages: list[FlowMessage]) -> None:
@@ -57,12 +61,18 @@ class FlowActor(Actor[FlowMessage]):
                 return
         scheduler = self._scheduler
         deployed = host.catalog.known[self._name]
+        homeless = host.cluster.awaits_home(deployed)  # first, or an old queue could start under a new copy
+        if self._copy != self._copy_in_store():
+            self._requests = []
+            self.begin()
+            self._await_snapshot(messages)
+            return
         scheduler.rules = deployed.rules
         scheduler.waiting_elsewhere = host.flags.backlog.besides(self._name)
         if scheduler.stopped and not host.flags.stop:
             scheduler.release(now)
         scheduler.stopped, was_idle = bool(host.flags.stop), scheduler.idle
-        unable = self._name in host.cluster.leaving or bool(deployed.flow.unloadable)
+        unable = homeless or self._name in host.cluster.leaving or bool(deployed.flow.unloadable)
         scheduler.idle = host.flags.closing or host.flags.starting or host.cluster.holding or unable
         if was_idle and not scheduler.idle:
             scheduler.release(now)
@@ -80,6 +90,9 @@ class FlowActor(Actor[FlowMessage]):
         self._post(jobs + self._breakers.unsaved(), quiet=load <= _QUIET_RUNS)
         if self._name not in host.catalog.flows and not (scheduler.running or scheduler.queue):
             self._retire()
+
+    def _copy_in_store(self) -> str | None:
+        return log.copy if (log := self._host.cluster.logs.get(self._name)) else None
 
     def _count_gathered(self, messages: list[FlowMessage], *, gathers: bool) -> None:
         for message in messages if self._to_gather else ():

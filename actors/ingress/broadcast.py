@@ -12,6 +12,7 @@ from ..state.context import HostContext
 from ..state.messages import Answer, Arrival, Job
 from ..transitions.intake.accept import keep_refused
 from ..transitions.intake.compose import compose
+from . import offer
 from .offer import check_open, hand_over
 
 
@@ -51,9 +52,7 @@ class Broadcast:
                     del self._results[index]
         if keep:
             for index, refusal in refusals.items():
-                self._host.mail.writer.post(
-                    Job(keep_refused, (self.messages[index], refusal), partial(self._note, index), True)
-                )
+                offer.keep(self._host, self.messages[index], refusal, partial(self._note, index))
         elif errors:
             self._answer(None, errors[min(errors)])
         else:

@@ -1,5 +1,6 @@
 """Offers outside input to its flow."""
 
+from ..transitions.intake import accept
 from ...engine.data.errors import Refusal
 from ...engine.data.units import format_size
 from ...engine.records.runs import Message
@@ -27,8 +28,25 @@ def check_size(size: int, limit: int, what: str = "the body") -> None:
 
 def hand_over(host: HostContext, message: Message, answer: Answer) -> None:
     """The answer is the message's run, or the first run if the message is a repeat."""
+    if host.cluster.replicates(host.catalog.known[message.flow]):
+        host.cluster.pass_on(message, None, answer)
+    else:
+        take_here(host, message, None, answer)
+
+
+def keep(host: HostContext, message: Message, refusal: Refusal, answer: Answer) -> None:
+    """Makes a dead letter of input whose sender cannot be asked to send it again."""
+    if host.cluster.replicates(host.catalog.known[message.flow]):
+        host.cluster.pass_on(message, refusal, answer)
+    else:
+        take_here(host, message, refusal, answer)
+
+
+def take_here(host: HostContext, message: Message, refusal: Refusal | None, answer: Answer) -> None:
+    if refusal:
+        host.mail.writer.post(Job(accept.keep_refused, (message, refusal), answer, refusable=True))
     # Known here, it meets no guard: a repeat is acknowledged even by a flow that is full.
-    if message.identity and (first := _first(host, message)):
+    elif message.identity and (first := _first(host, message)):
         host.mail.writer.post(Job(events.repeat, (message,), lambda *_: answer(first.run, None), refusable=True))
     else:
         host.mail.tell_flow(message.flow, Offer(message, answer))

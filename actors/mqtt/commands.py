@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -59,10 +59,13 @@ class Commands:
         return time.time() + min(self._resting.values()) - began if self._resting else None
 
     def _send_pending(self) -> None:
+        may_act = cache(self._host.cluster.may_act)  # one verdict for each look, which keeps a flow's order
         with self._host.store.reading() as tx:
             for command in device_commands.pending(tx):
                 if len(self._on_their_way) >= self._connection.most_unconfirmed:
                     return
+                if not may_act(command["flow"]):
+                    continue
                 lane, expires_at = (command["device"], command["topic"]), command["expires_at"]
                 if lane not in self._on_their_way and lane not in self._resting and expires_at > time.time():
                     self._on_their_way.add(lane)

@@ -17,10 +17,10 @@ from ...engine.steps.device import read_device
 from ...engine.triggers.device import Device
 from ...storage.store import Tx
 from ...storage.tables import dedupe
-from ..ingress.offer import check_open
+from ..ingress.offer import check_open, hand_over, keep
 from ..state.catalog import Deployed
 from ..state.context import HostContext
-from ..state.messages import Arrival, FlowMessage, Job, Offer
+from ..state.messages import Answer, Arrival, FlowMessage, Job, Offer
 from ..transitions.intake import accept
 from ..transitions.intake.compose import compose
 from ..transitions.reporting import events
@@ -107,18 +107,22 @@ class Intake:
             host.mail.flow(flow).post_all(share)
 
     def _prepare(self, tx: Tx, delivery: _Delivery, deployed: Deployed, inbound: Device) -> Offer | None:
-        """None if it goes straight to the writer."""
+        """None if it goes another way."""
         message, refusal = _compose(self._host, delivery.publication, deployed, inbound)
         identity = message.identity
         self._unanswered += 1
+
+        def offered(_run: Any, error: Exception | None) -> None:
+            self._host.mail.mqtt.post(partial(self._offered, delivery, message, error))
+
         if refusal:  # without its identity, so that a corrected message is not taken for a repeat
-            self._write(delivery, _keep, message._replace(identity=None), refusal)
+            keep(self._host, message._replace(identity=None), refusal, self._ending(delivery, message))
+        elif self._host.cluster.replicates(deployed):
+            hand_over(self._host, message, offered)
         elif identity and identity.may_repeat and dedupe.get(tx, message.flow, identity.digest, message.accepted_at):
-            self._write(delivery, events.repeat, message)
+            self._host.mail.writer.post(Job(events.repeat, (message,), self._ending(delivery, message), refusable=True))
         else:
-            return Offer(
-                message, lambda _, error: self._host.mail.mqtt.post(partial(self._offered, delivery, message, error))
-            )
+            return Offer(message, offered)
         return None
 
     def _offered(self, delivery: _Delivery, message: Message, error: Exception | None) -> None:
@@ -126,7 +130,7 @@ class Intake:
             self._ended(delivery, message.flow, error)
         else:
             refusal = error if isinstance(error, Refusal) else Refusal(500, "internal", "the host failed to accept it")
-            self._write(delivery, _keep, message, refusal)
+            keep(self._host, message, refusal, self._ending(delivery, message))
 
     def _holds_back(self, error: Exception) -> bool:
         """One flow's full queue does not: every other flow's messages would wait behind it."""
@@ -135,11 +139,8 @@ class Intake:
         halted = bool(self._host.flags.stop or self._host.cluster.holding)
         return error.status == 503 or (error.status == 429 and (error.code == "backlog" or halted))
 
-    def _write(self, delivery: _Delivery, transition: Any, message: Message, *arguments: Any) -> None:
-        def answer(_result: Any, error: Exception | None) -> None:
-            self._host.mail.mqtt.post(partial(self._ended, delivery, message.flow, error))
-
-        self._host.mail.writer.post(Job(transition, (message, *arguments), answer, refusable=True))
+    def _ending(self, delivery: _Delivery, message: Message) -> Answer:
+        return lambda _, error: self._host.mail.mqtt.post(partial(self._ended, delivery, message.flow, error))
 
     def _ended(self, delivery: _Delivery, flow: str, error: Exception | None) -> None:
         self._unanswered -= 1
@@ -171,9 +172,3 @@ def _compose(
     arrival = Arrival("device", given, context, publication.at, payload, publication.sender_id, publication.packet)
     message, unfit = compose(host.run_ids.new(arrival.at), deployed, arrival, inbound)
     return message, refusal or unfit
-
-
-def _keep(commit: Commit, message: Message, refusal: Refusal) -> None:
-    if refusal.code == "msg_too_big":
-        events.hit(commit, message.flow, "message_size")
-    accept.keep_refused(commit, message, refusal)

@@ -1,5 +1,6 @@
 """Drains the outbox. Each channel sends one delivery at a time, on a thread that nothing waits for."""
 
+from ...engine.data.errors import Refusal
 import threading
 import time
 from collections.abc import Callable
@@ -93,7 +94,24 @@ class Notifier(Actor[Done]):
             taken = host.request(outbox.take, delivery)
             if taken.exception() or not taken.result():
                 return None
-        return try_sending(host, delivery, lambda: delivery.purpose == "notify" and self._held(delivery))
+        if delivery.flow and not self._is_kept(delivery, delivery.flow):
+            return None
+
+        def held() -> bool:
+            return delivery.purpose == "notify" and (self._held(delivery) or not host.cluster.may_act(delivery.flow or ""))
+
+        return try_sending(host, delivery, held)
+
+    def _is_kept(self, delivery: Delivery, flow: str) -> bool:
+        """The wait is short, since alerts share the channel."""
+        host = self._host
+        try:
+            if its_log := host.cluster.logs.get(flow):
+                host.kept(its_log).result(1)
+        except (TimeoutError, Refusal):
+            return False
+        with host.store.reading() as tx:
+            return notification_outbox.has(tx, delivery)
 
 
 def try_sending(host: HostContext, delivery: Delivery, held: Callable[[], bool]) -> Outcome | None:

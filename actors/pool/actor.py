@@ -12,7 +12,10 @@ from ..base.actor import Actor, Mailbox, log
 from ..base.socket_inbox import SocketInbox
 from ..state.context import HostContext
 from ..state.messages import (
+    Answer,
     AskCalls,
+    Kept,
+    Permit,
     BreakerNote,
     BreakerQuestion,
     Breakers,
@@ -107,7 +110,15 @@ class Pool(Actor[PoolMessage]):
     def _receive(self, message: PoolMessage) -> None:
         if isinstance(message, Lease):
             if self._reclaimed:
-                self._leases.add(message)
+                self._add(message)
+        elif isinstance(message, Kept):
+            if (lease := self._leases.unkept.pop(message[:2], None)) and message.kept:
+                self._leases.add(lease)
+            elif lease:
+                self._jobs.append(Job(leases.give_back, message[:2]))
+        elif isinstance(message, Permit):
+            for worker in self._workers:
+                worker.send("permit", message.flow, self._host.cluster.permits.get(message.flow))
         elif isinstance(message, Reclaimed):
             self._reclaimed = self._reclaimed or message.asked_by is self
         elif isinstance(message, ToRun):
@@ -133,6 +144,13 @@ class Pool(Actor[PoolMessage]):
             self._drain = (clock.monotonic() + message.grace_s, message.done)
             for worker in self._workers:
                 worker.send("drain")
+
+    def _add(self, lease: Lease) -> None:
+        if not lease.log:
+            return self._leases.add(lease)
+        run, token, post = lease.run, lease.token, self.mailbox.post
+        self._leases.unkept[run, token] = lease
+        return lease.log.once_kept(True, lambda kept, _: post(Kept(run, token, bool(kept))), patient=True)
 
     def _ask_calls(self, question: AskCalls) -> None:
         if worker := self._leases.holders.get((question.run, question.token)):
@@ -168,6 +186,8 @@ class Pool(Actor[PoolMessage]):
         )
         for flow, states in list(host.flags.breakers.items()):
             worker.send("breakers", flow, states)
+        for flow, until in list(host.cluster.permits.items()):
+            worker.send("permit", flow, until)
 
     # Frames from the workers
 
@@ -209,17 +229,23 @@ class Pool(Actor[PoolMessage]):
             worker.leases.remove((run, token))
             worker.halted = False
             self._leases.release(run, token)
-        self._jobs.append(
-            Job(leases.report, (run, token, progress, outcome), partial(_answer, self._host, run, token, request))
-        )
+        answer: Answer = partial(_answer, self._host, run, token, request)
+        answer = self._once_kept(run, token, answer) if request else answer
+        self._jobs.append(Job(leases.report, (run, token, progress, outcome), answer))
+
+    def _once_kept(self, run: str, token: int, answer: Answer) -> Answer:
+        log = self._leases.logs.get((run, token))
+        return log.gated(answer, patient=True) if log else answer
 
     def _request(self, worker: WorkerProcess, kind: str, run: str, token: int, request: int, *arguments: Any) -> None:
         worker.check_holds(run, token)
         if kind == "effect":
             progress, effect = arguments
             answer = partial(_answer, self._host, run, token, request)
-            job = Job(dispatch.perform, (run, token, progress, effect), partial(answer, undone=progress))
-            self._jobs.append(self._host.cluster.gate(run, token, progress, effect, answer) or job)
+            job = self._host.cluster.gate(run, token, progress, effect, self._once_kept(run, token, answer))
+            job = job or Job(dispatch.perform, (run, token, progress, effect), partial(answer, undone=progress))
+            job.answer = job.answer and self._once_kept(run, token, job.answer)
+            self._jobs.append(job)
         elif kind == "connection":
             self._host.mail.connections.post(ConnectionQuestion((run, token, request), *arguments))
         else:

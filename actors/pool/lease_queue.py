@@ -1,5 +1,6 @@
 """Which worker holds which run, which leases wait, and whose turn is next."""
 
+from ..state.flow_log import FlowLog
 from collections import deque
 
 from ..state.messages import Halt, Lease
@@ -9,6 +10,10 @@ from .process import WorkerProcess
 class LeaseQueue:
     def __init__(self, workers: list[WorkerProcess]) -> None:
         self.holders: dict[tuple[str, int], WorkerProcess] = {}
+        self.logs: dict[tuple[str, int], FlowLog] = {}
+        """For the held leases of replicated flows."""
+        self.unkept: dict[tuple[str, int], Lease] = {}
+        """Those whose start is not in their flow's log yet."""
         self._workers = workers
         self._following: dict[str, list[Lease]] = {}
         """Each run and key that a worker holds, if only until a cancelled run's call ends. Their next leases wait."""
@@ -25,6 +30,8 @@ class LeaseQueue:
 
     def withdraw(self, halt: Halt) -> bool:
         """Drops a lease that no worker has yet. Gives whether there was one."""
+        if self.unkept.pop(halt, None):
+            return True
         for waiting in (self._for_shared, *self._for_solo.values(), *filter(None, self._following.values())):
             if lease := next((lease for lease in waiting if lease[:2] == halt), None):
                 waiting.remove(lease)
@@ -33,6 +40,7 @@ class LeaseQueue:
 
     def release(self, run: str, token: int) -> None:
         del self.holders[run, token]
+        self.logs.pop((run, token), None)
         for following in (*self._following.pop(run, ()), *self._following.pop(self._keys.pop(run, ""), ())):
             self.add(following)
 
@@ -72,6 +80,8 @@ class LeaseQueue:
 
     def _give(self, worker: WorkerProcess, lease: Lease) -> None:
         self.holders[lease.run, lease.token], self._following[lease.run] = worker, []
+        if lease.log:
+            self.logs[lease.run, lease.token] = lease.log
         if lease.key:
             self._keys[lease.run] = lease.key
             self._following.setdefault(lease.key, [])

@@ -49,6 +49,10 @@ class Deployed:
     def etag(self) -> str:
         return etag_of([self.record.version, self.source])
 
+    @property
+    def needs_home(self) -> bool:
+        return self.flow.needs_home or self.record.replicated
+
     @cached_property
     def rules(self) -> Rules:
         return Rules(self.limits, self.flow.root, self.flow.rate, self._own_or_default("overflow"))

@@ -3,6 +3,8 @@
 A method that takes a `commit` is called inside that commit, by a transition.
 """
 
+from ...engine.flows.flow import Flow
+from ...engine.settings.workspace import Settings
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -10,14 +12,15 @@ from ...engine.data.errors import Refusal
 from ...engine.data.values import Json
 from ...engine.guards.scheduler import Scheduler
 from ...engine.reading.document import Problem
-from ...engine.records.runs import Run
+from ...engine.records.runs import Message, Run
 from ...engine.settings.cluster import ClusterSettings
 from ...storage.layout import Table
 from ...storage.store import Tx
 from ...storage.tables.flows import FlowRecord
 from ...storage.tables.grants import KeptTokens
-from .catalog import Deploy
-from .messages import Job, Offer
+from .catalog import Deploy, Deployed
+from .flow_log import FlowLog
+from .messages import Answer, Job, Offer
 
 
 class ClusterPort:
@@ -29,6 +32,10 @@ class ClusterPort:
         self.homes: dict[str, str] = {}
         self.leaving: set[str] = set()
         """Flows that start nothing, because they are about to be handed over."""
+        self.logs: dict[str, FlowLog] = {}
+        """For each replicated flow of which this store has a copy. The writer replaces it whole."""
+        self.permits: dict[str, float] = {}
+        """Until when, by the monotonic clock, workers may start each replicated flow's effects."""
         self.answers: dict[str, Callable[..., Awaitable[Any]]] = {}
         """What other hosts may ask this one."""
         self.mqtt_share = self.mqtt_suffix = ""
@@ -43,6 +50,39 @@ class ClusterPort:
     def route(self, commit: Any, run: Run) -> None: ...
     def tell_parent(self, commit: Any, child: Run) -> None: ...
     def retry_child(self, commit: Any, child: Run, host: str) -> None: ...
+
+    def record(self, commit: Any) -> None: ...
+
+    def wants_log(self, flow: Flow, settings: Settings) -> bool:
+        return False
+
+    def replicates(self, deployed: Deployed) -> bool:
+        """Also while its log is being closed."""
+        return deployed.record.replicated or deployed.record.name in self.logs
+
+    def live_log(self, flow: str) -> FlowLog | None:
+        return log if (log := self.logs.get(flow)) and log.live else None
+
+    def awaits_home(self, deployed: Deployed) -> bool:
+        """Whether the flow is replicated, and may do nothing here."""
+        return self.replicates(deployed) and not self.live_log(deployed.record.name)
+
+    def is_stale(self, run: Run) -> bool:
+        """Whether another host may have the true run."""
+        log = self.logs.get(run.flow)
+        return log is not None and not log.live and run.copy == log.copy and run.status != "completed"
+
+    def may_act(self, flow: str) -> bool:
+        return not (log := self.logs.get(flow)) or log.is_leased()
+
+    def are_apart(self, commit: Any, *flows: str) -> bool:
+        """Whether one commit can be lost for one of these flows and not the other, so that they need envelopes."""
+        return False
+
+    def pass_on(self, message: Message, refusal: Refusal | None, answer: Answer) -> None:
+        """Takes input to the home of its replicated flow. With `refusal`, it is to be kept as a dead letter."""
+        advice = "restore the setting 'cluster', or deploy it without 'durability'"
+        answer(None, Refusal(503, "no_cluster", f"{message.flow} is replicated, and this host is alone; {advice}"))
 
     def is_home(self, commit: Any, flow: str) -> bool:
         return True

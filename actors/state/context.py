@@ -1,5 +1,7 @@
 """What a host's actors share: the store, the catalog, the flags and each other's addresses."""
 
+from functools import wraps
+from .flow_log import FlowLog
 from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
@@ -9,7 +11,7 @@ from ...engine.settings.workspace import Settings
 from ...metrics.timings import Timings
 from ...storage.layout import Table
 from ...storage.store import Store
-from ...storage.tables import credit_account, runs
+from ...storage.tables import credit_account, log_positions, runs
 from ..base.span_sender import SpanSender
 from .catalog import Catalog
 from .cluster_port import ClusterPort
@@ -45,6 +47,38 @@ class HostContext:
         """Commits a transition for someone who waits to hear its result, or why it was refused."""
         future: Future[Any] = Future()
         self.mail.writer.post(Job(transition, arguments, settle(future), refusable=True, alone=alone))
+        return future
+
+    def command(self, transition: Callable[..., Any], *arguments: Any, alone: bool = False) -> Future[Any]:
+        """As `request`, but it also waits for the logs of the replicated flows that it concerns."""
+        if not self.cluster.logs:
+            return self.request(transition, *arguments, alone=alone)
+        future: Future[Any] = Future()
+        settled, concerned = settle(future), set[str]()
+
+        @wraps(transition)
+        def noting(commit: Any) -> Any:
+            commit.concerned = concerned
+            try:
+                return transition(commit, *arguments)
+            finally:
+                commit.concerned = set()
+
+        def committed(result: Any, error: Exception | None) -> None:
+            answer = settled
+            for log in filter(None, map(self.cluster.logs.get, concerned)):
+                answer = log.gated(answer)
+            answer(result, error)
+
+        self.mail.writer.post(Job(noting, (), committed, refusable=True, alone=alone))
+        return future
+
+    def kept(self, log: FlowLog) -> Future[None]:
+        """For one who has read the store, and acts on it only if the log has all that was there."""
+        future: Future[None] = Future()
+        with self.store.reading() as tx:
+            position = log_positions.get(tx, log.flow)
+        log.once_kept(None, settle(future), position.number if position else 0)
         return future
 
     def commit_now(self, transition: Callable[..., Any], *arguments: Any) -> Any:

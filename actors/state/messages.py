@@ -1,5 +1,6 @@
 """What the actors tell each other."""
 
+from .flow_log import FlowLog
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -128,6 +129,21 @@ class Lease(NamedTuple):
     solo: bool
     state: tuple[Any, ...]
     """The packed input, the journal, the generation, the hops, the seed, the rest of `RunStart`, and the trace."""
+    log: FlowLog | None = None
+
+
+class Kept(NamedTuple):
+    """The log has the start of this lease, or has ended without it."""
+
+    run: str
+    token: int
+    kept: bool
+
+
+class Permit(NamedTuple):
+    """This flow's entry in the cluster's `permits` has changed."""
+
+    flow: str
 
 
 class ToRun(NamedTuple):
@@ -192,7 +208,7 @@ class Reclaimed(NamedTuple):
     asked_by: object
 
 
-PoolMessage = Reclaimed | Lease | ToRun | AskCalls | Breakers | Halt | HaltAll | Recall | Reload | Drain
+PoolMessage = Reclaimed | Lease | Kept | Permit | ToRun | AskCalls | Breakers | Halt | HaltAll | Recall | Reload | Drain
 
 
 @dataclass(slots=True)

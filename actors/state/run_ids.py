@@ -15,6 +15,11 @@ class RunIds:
     def last(self) -> str:
         return f"{self._last:016x}{self._tag}"
 
+    def follow(self, other: str) -> None:
+        """Later ids sort after this one of another host."""
+        with self._lock:
+            self._last = max(self._last, int(other[:16], 16))
+
     def new(self, now: float) -> str:
         with self._lock:
             self._last = max(self._last + 1, int(now * 1000) << ID_COUNTER_BITS)

@@ -24,7 +24,7 @@ def deploy(commit: Commit, change: Deploy) -> dict[str, int]:
     """Gives the new versions, by flow."""
     catalog = commit.catalog
     entries: dict[str, tuple[FlowRecord, str, Flow]] = {}
-    new_versions = {}
+    new_versions, settings = {}, change.settings[0] if change.settings else catalog.settings
     for flow, source, file in change.candidates:
         old = catalog.known.get(flow.name)
         record = old.record if old else FlowRecord(flow.name, 0, "", file, change.by)
@@ -37,6 +37,7 @@ def deploy(commit: Commit, change: Deploy) -> dict[str, int]:
             _keep(commit, change, record, text, "edit")
         if change.replace:
             record = commit.cluster.replacing(record)
+        record = replace(record, replicated=commit.cluster.wants_log(flow, settings))
         entries[flow.name] = (replace(record, file=file, held_back=change.held_back), source, flow)
         _arm(commit, flow)
         if change.replace and old and not (flow.root or old.flow.root):
@@ -46,6 +47,10 @@ def deploy(commit: Commit, change: Deploy) -> dict[str, int]:
         entries[name] = (replace(gone.record, removed=True), gone.source, gone.flow)
         events.audit(commit, change.by, change.how, "remove", name)
         _disarm(commit, name)
+    if settings.durability != catalog.settings.durability and not change.proposal:  # for those that have no file
+        for name, one in catalog.flows.items():
+            record = replace(one.record, replicated=commit.cluster.wants_log(one.flow, settings))
+            entries.setdefault(name, (record, one.source, one.flow))
     for name, (record, source, _) in entries.items():
         if not (old := catalog.known.get(name)) or (old.record, old.source) != (record, source):
             flows.put(commit.tx, record)
@@ -59,7 +64,7 @@ def deploy(commit: Commit, change: Deploy) -> dict[str, int]:
         commit.tx.save(Table.META, b"settings", change.settings[1])
     if change.code is not None:
         commit.tx.save(Table.META, b"code", change.code)
-    _publish(commit, catalog.changed(change.settings[0] if change.settings else catalog.settings, entries))
+    _publish(commit, catalog.changed(settings, entries))
     return new_versions
 
 

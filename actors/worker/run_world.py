@@ -69,6 +69,8 @@ class RunWorld:
     def checkpoint(self) -> None:
         if self.halted or self._shared.draining or self._shared.stop_flag[0]:
             raise Halted
+        if self._flow in self._shared.permits and clock.monotonic() >= self._shared.permits[self._flow]:
+            raise Halted  # another host may have the flow by now
 
     def own_file(self, folder: str) -> dict[str, Json] | None:
         """The files in this folder that started this run, by path. A batch has several."""

@@ -91,6 +91,12 @@ class Service(Shared):
     def on_breakers(self, flow: str, states: dict[str, bool]) -> None:
         self.breakers[flow] = states
 
+    def on_permit(self, flow: str, until: float | None) -> None:
+        if until is None:
+            self.permits.pop(flow, None)
+        else:
+            self.permits[flow] = until
+
     def on_flow(self, name: str, version: int, source: str) -> None:
         self._sources[name, version] = source
 

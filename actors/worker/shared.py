@@ -24,4 +24,6 @@ class Shared:
         self.resources: dict[Hashable, Any] = {}
         self.draining = self.metered = False
         self.breakers: dict[str, dict[str, bool]] = {}
+        self.permits: dict[str, float] = {}
+        """For each replicated flow, the end of this host's lease on it."""
         self.waiting_out_outages: set[str] = set()

@@ -38,6 +38,12 @@ class Commit:
         """Those that a `failure` trigger listens for."""
         self.to_gather: dict[str, None] = {}
         """New runs of flows with `batch`, in order."""
+        self.concerned: set[str] = set()
+        """The flows that a command was about."""
+        self.added: set[str] = set()
+        self.deleted: list[Run] = []
+        if self.cluster.logs:
+            tx.changed = {}
         self._runs: dict[str, Run] = {}
         self._stored_status: dict[str, str | None] = {}
         self._unwritten: dict[str, Run] = {}
@@ -46,6 +52,7 @@ class Commit:
         self._counts: Counter[tuple[str, ...]] = Counter()
         self._earliest_deadline: float | None = None
         self._afterwards: list[Callable[[], None]] = []
+        self._firsts: list[Callable[[], None]] = []
         self._last_steps: dict[Callable[[Commit], None], None] = {}
         self._retained: dict[str, dict[str, None]] = {}
         self._changes = 0
@@ -57,6 +64,9 @@ class Commit:
     def new_id(self) -> str:
         return self._host.run_ids.new(self.now)
 
+    def follow_ids(self, other: str) -> None:
+        self._host.run_ids.follow(other)
+
     def run(self, run_id: str) -> Run | None:
         run = self._runs.get(run_id)
         if run is None and (run := runs.get(self.tx, run_id)):
@@ -65,11 +75,16 @@ class Commit:
 
     def known_run(self, run_id: str) -> Run:
         if run := self.run(run_id) or self.run(batches.run_of(self.tx, run_id)):
+            self.concerned.add(run.flow)
             return run
         raise no_such_run(run_id)
 
+    def saved_runs(self) -> list[Run]:
+        return [run for run in self._runs.values() if run.id in self._touched]
+
     def add(self, run: Run) -> None:
         self._runs[run.id], self._stored_status[run.id] = run, None
+        self.added.add(run.id)
         self.save(run)
 
     def save(self, run: Run) -> None:
@@ -88,6 +103,7 @@ class Commit:
         runs.delete(self.tx, run)
         labels.remove(self.tx, run)
         del self._runs[run.id]
+        self.deleted.append(run)
         self.count("runs", run.flow, run.status, by=-1)
         if run.letter_fate:
             self.count(run.letter_fate, run.flow, run.status, by=-1)
@@ -129,6 +145,10 @@ class Commit:
         """Does this once the commit is on disk."""
         self._afterwards.append(partial(action, *arguments))
 
+    def first(self, action: Callable[..., Any], *arguments: Any) -> None:
+        """Does this once the commit is on disk, before anyone else hears of it."""
+        self._firsts.append(partial(action, *arguments))
+
     def publish(self, catalog: Catalog) -> None:
         """Replaces the catalog: for this commit now, and for the host once that is on disk."""
         self.catalog = catalog
@@ -163,6 +183,7 @@ class Commit:
             first(self)
         for step in list(self._last_steps):
             step(self)
+        self.cluster.record(self)
         self.write()
         for retention_class, retained in self._retained.items():
             retention_index.put(self.tx, retention_class, self.now, list(retained))
@@ -172,7 +193,7 @@ class Commit:
     def announce(self) -> None:
         """Tells the other actors what is now on disk."""
         host = self._host
-        for action in self._afterwards:
+        for action in self._firsts + self._afterwards:
             action()
         news: dict[str, list[FlowMessage]] = {}
         for run in self._moved.values():

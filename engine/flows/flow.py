@@ -10,7 +10,7 @@ from ..data.units import parse_rate
 from ..expressions import Template
 from ..reading.document import Path
 from ..reading.model import DAY_S, AnyCase, Expression, Model, Name, duration, reads_with
-from ..settings.cluster import HostName
+from ..settings.cluster import Durability, HostName
 from ..settings.limits import Limits, OnOutage, Overflow
 from ..settings.members import MemberId
 from ..steps.base import Step, Steps
@@ -39,6 +39,7 @@ class Flow(Model):
     expect_every: Annotated[float, duration(0.1, 366 * DAY_S)] | None = None
     sealed: bool = False
     host: HostName | None = None
+    durability: Durability = "local"
     creator: MemberId | None = None
     on_failure: Annotated[Literal["inbox_and_email", "inbox", "email", "none"], AnyCase] = "inbox_and_email"
     # The loader fills these in.

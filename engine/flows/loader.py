@@ -33,6 +33,8 @@ class Site:
     settings: Settings
     beyond_loopback: bool = False
     settings_known: bool = True
+    joined: bool = True
+    """False for a running host that started without a cluster, whatever the settings say now."""
 
 
 def load_flow(source: str, default_name: str, site: Site | None = None) -> Flow:
@@ -134,6 +136,8 @@ class _Linker:
         for name in site.settings.locked(flow.limits):
             allowed = f"{getattr(site.settings.limits, name):,}".removesuffix(".0")
             self.refuse(("limits", name), f"{name}: the settings lock this at {allowed}; a flow may only tighten it")
+        if flow.durability == "replicated" and site.settings_known and not (site.settings.cluster and site.joined):
+            self.refuse(("durability",), "'durability: replicated' needs a host that started with the setting 'cluster'")
         for step in flow.all_steps():
             for why in step.check(site.settings) if site.settings_known else ():
                 self.refuse((*self._paths[step.place], step.kind), why)

@@ -49,6 +49,7 @@ Flow:
   expect_every: Raises the alert `flow_silent` when the flow has had no message for this long.
   sealed: Keeps the flow's insides private. A caught failure has a generic message, and only members who may manage see its definition and data.
   host: Names the one host of a cluster that runs this flow.
+  durability: Says whether the flow's work is kept on one host (`local`), or also in JetStream so that another host can take it over (`replicated`). The workspace's setting replaces the default.
   creator: Names the member who is told of a failed run. By default it is whoever first deployed the flow.
   on_failure: Says how the creator is told of a failed run. If the inbox is chosen it gets every failure, but at most one email an hour is sent about a flow.
 
@@ -242,6 +243,7 @@ Settings:
   lock_limits: Lets a flow only tighten the limits. A deploy with a looser one is refused.
   overflow: Says what happens in a burst, unless a flow says otherwise. With `drop` the oldest waiting message becomes a dead letter, `reject` answers 429, and `wait` keeps them all.
   on_outage: Says whether calls to a server that is down `fail`, or `wait` until it is back, unless a flow says otherwise.
+  durability: Says whether flows are `local` or `replicated`, unless a flow says otherwise. A change reaches them at the next deploy.
   public_url: Gives the address at which others reach this host, such as `https://flows.example.com`. Links in notices start with it, or by default with the listening address.
 
   engine: Tunes the workers that execute runs.
@@ -300,6 +302,7 @@ Settings:
   cluster.cert_file: Names a PEM file with this host's client certificate, for a NATS server that asks for one.
   cluster.key_file: Names a PEM file with that certificate's key, if `cert_file` does not hold it.
   cluster.max_bytes: Limits the size of each stream and bucket when it is made. By default there is no limit, or a share of an account that requires one.
+  cluster.failover_after: Says how long the home of a replicated flow may be silent before another host takes the flow over.
   cluster.unreachable_after: Says how long a host may be silent before the alert `host_unreachable` is raised.
 
 Suite:

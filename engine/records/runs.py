@@ -133,6 +133,8 @@ class Run:
     """It had ended, and was sent back."""
     trace: Sequence[Any] | None = None
     """The row of its `Trace`, if it is traced."""
+    copy: str | None = None
+    """The copy of a replicated flow that it is part of."""
 
     @property
     def ended(self) -> bool:
@@ -173,13 +175,15 @@ class Message(NamedTuple):
     identity: Identity | None = None
     patient: bool = False
     trace: Trace | None = None
+    order: str | None = None
+    """Set by the home of a replicated flow, on a message that was passed on to it."""
 
     def new_run(self) -> Run:
         at = self.accepted_at
-        return Run(self.run, self.flow, at, at, key=self.key, patient=self.patient, trace=self.trace)
+        return Run(self.run, self.flow, at, at, key=self.key, patient=self.patient, order=self.order, trace=self.trace)
 
     def ticket(self) -> Ticket:
-        return Ticket(self.run, self.accepted_at, key=self.key, patient=self.patient)
+        return Ticket(self.run, self.accepted_at, key=self.key, patient=self.patient, order=self.order)
 
 
 RETRYABLE = ("failed", "cancelled", "dropped")

@@ -30,6 +30,7 @@ def _read_url(written: Json) -> str:
 
 
 HostName = Annotated[str, reads_with(read_host_name, str)]
+Durability = Annotated[Literal["local", "replicated"], AnyCase]
 
 
 class Credentials(Model):
@@ -61,6 +62,7 @@ class ClusterSettings(Model):
     max_bytes: Annotated[int, size(1024**2, 1024**5)] | None = None
     on_partition: Annotated[Literal["continue", "hold"], AnyCase] = "continue"
     unreachable_after: Annotated[float, duration(2, 3600)] = 15
+    failover_after: Annotated[float, duration(2, 3600)] = 10
 
     @model_validator(mode="after")
     def _key_has_certificate(self) -> Self:

@@ -1,5 +1,8 @@
 """A workspace's settings: what `fuseway.yaml` may say."""
 
+from typing import Self
+from pydantic import model_validator
+from .cluster import Durability
 import re
 from collections.abc import Iterator
 from functools import cached_property
@@ -56,6 +59,7 @@ class Settings(Model):
     lock_limits: bool = False
     overflow: Overflow = "drop"
     on_outage: OnOutage = "fail"
+    durability: Durability = "local"
     engine: EngineSettings = Field(default_factory=EngineSettings)
     retention: Retention = Field(default_factory=Retention)
     mqtt: MqttSettings | None = None
@@ -103,6 +107,12 @@ class Settings(Model):
         if url and not re.fullmatch(r"https?://[^\s?#<>]+", url, re.IGNORECASE):
             raise ValueError("write it like https://flows.example.com")
         return url
+
+    @model_validator(mode="after")
+    def _can_replicate(self) -> Self:
+        if self.durability == "replicated" and not self.cluster:
+            raise Misplaced("'durability: replicated' needs the setting 'cluster'", "durability")
+        return self
 
     @cached_property
     def owner(self) -> Member:

@@ -10,6 +10,7 @@ from ..layout import Table, key, prefix
 from ..store import Tx
 
 ANY_HOST, THIS_HOST = "any", "here"
+_FROM = "\x1f"  # no name holds a control character
 
 
 class Envelope(NamedTuple):
@@ -29,6 +30,17 @@ def to_home(flow: str) -> str:
 
 def to_host(host: str) -> str:
     return f"host {host}"
+
+
+def coming_from(flow: str, destination: str) -> str:
+    """A replicated flow's envelopes lie apart, since they wait for its log and move with it."""
+    return f"{destination}{_FROM}{flow}"
+
+
+def split(destination: str) -> tuple[str, str]:
+    """Where they go, and the replicated flow that they come from, if any."""
+    target, _, source = destination.partition(_FROM)
+    return target, source
 
 
 def put(tx: Tx, destination: str, envelope: Envelope) -> None:

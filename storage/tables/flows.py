@@ -25,6 +25,8 @@ class FlowRecord:
     """Tells other hosts of `deploy --replace`: they end their runs of versions before this one."""
     held_back: str = ""
     """After a rollback, the digest of its file's text, which only someone's deploy may bring back."""
+    replicated: bool = False
+    """Decided at the deploy, so that hosts with different settings agree."""
 
 
 class Version(NamedTuple):

@@ -24,6 +24,8 @@ class Delivery(NamedTuple):
     attempts: int = 0
     due: float = 0
     """When it is tried again."""
+    flow: str | None = None
+    """The replicated flow whose effect it is."""
 
 
 def _key(delivery: Delivery) -> bytes:
@@ -36,6 +38,10 @@ def put(tx: Tx, delivery: Delivery) -> None:
 
 def delete(tx: Tx, delivery: Delivery) -> bool:
     return tx.delete(Table.NOTIFICATION_OUTBOX, _key(delivery))
+
+
+def has(tx: Tx, delivery: Delivery) -> bool:
+    return tx.get(Table.NOTIFICATION_OUTBOX, _key(delivery)) is not None
 
 
 def waiting(tx: Tx, channel: str, purpose: str) -> Iterator[Delivery]:

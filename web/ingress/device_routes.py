@@ -1,5 +1,7 @@
 """The routes for devices: their messages come in, and they collect their commands."""
 
+import asyncio
+from contextlib import suppress
 import time
 from itertools import chain, islice
 from operator import itemgetter
@@ -17,6 +19,7 @@ from ..base.incoming import Incoming, counting_oversize
 from ..base.replies import Reply, expect_answer
 from .sender_auth import check_sender, check_signature, delivery_id
 
+_LEASE_TIMEOUT_S = 0.5
 _MOST_COMMANDS = 100
 _Triggers = list[tuple[Deployed, Device]]
 
@@ -102,10 +105,16 @@ async def collect_commands(host: Host, device: str, incoming: Incoming) -> Reply
 
 
 async def due_commands(host: Host, device: str) -> list[device_commands.Command]:
-    now = time.time()
+    now, logs = time.time(), host.cluster.logs
     with host.store.reading() as tx:
-        due = (command for command in device_commands.pending(tx, device) if command["expires_at"] > now)
-        return [] if host.flags.stop or host.cluster.holding else list(islice(due, _MOST_COMMANDS))
+        pending = (command for command in device_commands.pending(tx, device) if command["expires_at"] > now)
+        due = list(islice(pending, _MOST_COMMANDS))
+    if kept := [host.kept(logs[flow]) for flow in logs.keys() & {command["flow"] for command in due}]:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LEASE_TIMEOUT_S):
+                await asyncio.gather(*map(asyncio.wrap_future, kept), return_exceptions=True)
+    due = [command for command in due if command["flow"] not in logs or logs[command["flow"]].is_leased()]
+    return [] if host.flags.stop or host.cluster.holding else due
 
 
 async def confirm_command(host: Host, device: str, command_id: str, incoming: Incoming) -> Reply:

@@ -9,7 +9,7 @@ from typing import Any
 from starlette.responses import Response
 
 from ...actors.host import Host
-from ...engine.data.errors import generic
+from ...engine.data.errors import Refusal, generic
 from ...engine.data.rows import as_row, from_row
 from ...engine.data.values import Json, dump_json
 from ...engine.flows.flow import Flow
@@ -64,15 +64,25 @@ def _reply(answer: Json, *, repeated: bool) -> Response:
     return reply
 
 
-def _progress(host: Host, run_id: str) -> tuple[Json, Run | None]:
+async def _progress(host: Host, run_id: str) -> tuple[Json, Run | None]:
+    logs = host.cluster.logs
     with host.store.reading() as tx:
         answer = answers.get(tx, run_id)
-        return answer, None if answer else runs.get(tx, batches.run_of(tx, run_id))
+        run = None if answer and not logs else runs.get(tx, batches.run_of(tx, run_id))
+    if run and (log := logs.get(run.flow)):
+        if host.cluster.is_stale(run):
+            return None, None
+        try:
+            if answer or run.ended:
+                await asyncio.wrap_future(host.kept(log))
+        except Refusal:
+            return None, None
+    return answer, None if answer else run
 
 
 async def progress_here(host: Host, run_id: str) -> Any:
     """For another host, whose sender waits."""
-    answer, run = _progress(host, run_id)
+    answer, run = await _progress(host, run_id)
     return (answer or run) and (answer, run and as_row(run))
 
 
@@ -98,7 +108,7 @@ async def _watch(host: Host, run_id: str) -> tuple[Json, Run | None]:
     with host.watchers.watching(run_id, partial(loop.call_soon_threadsafe, changed.set)):
         while True:
             changed.clear()
-            answer, run = _progress(host, run_id)
+            answer, run = await _progress(host, run_id)
             if not (here := bool(answer or run)):
                 answer, run = await _progress_elsewhere(host, run_id)
             if answer or (run and run.ended):

@@ -25,7 +25,7 @@ def hand_over(commit: Commit, flow: str, to: str, by: str, how: str) -> bool:
     # Those that have started hold their keys, so they come first.
     unfinished.sort(key=lambda run: (run.version is None, run.status == "queued", run.ticket().arrival))
     export = [run_transfer.export_run(commit, run) for run in unfinished]
-    for due in _deadlines(commit, flow):
+    for due in deadlines_of(commit, flow):
         deadlines.delete(tx, due)
     armed = counts.get(tx, "timers", flow)
     commit.count("timers", flow, by=-armed)
@@ -48,7 +48,7 @@ def take_over(commit: Commit, flow: str, content: Any) -> None:
     outbox.share(commit, *row)
     run_transfer.put_rows(commit.tx, rows)
     commit.count("timers", flow, by=armed)
-    for due in _deadlines(commit, flow):
+    for due in deadlines_of(commit, flow):
         commit.set_deadline(due)
     changed(commit, flow)
     for one in export:
@@ -56,7 +56,7 @@ def take_over(commit: Commit, flow: str, content: Any) -> None:
     events.event(commit, flow, "moved", f"taken over by the host {membership.of(commit).name}")
 
 
-def _deadlines(commit: Commit, flow: str) -> list[deadlines.Deadline]:
+def deadlines_of(commit: Commit, flow: str) -> list[deadlines.Deadline]:
     expiries = ((key, kept.expires_at) for key, kept in memory.entries(commit.tx, flow))
     named = ((name, timers.get(commit.tx, flow, name)) for name in timers.names(commit.tx, flow))
     return [
@@ -74,3 +74,4 @@ def changed(commit: Commit, flow: str) -> None:
 def _publish(cluster: membership.Membership, flow: str, home: str) -> None:
     cluster.homes = cluster.homes | {flow: home}
     cluster.wake("send")
+    cluster.wake("failover")

@@ -1,5 +1,6 @@
 """Envelopes are opened, and the outbox hears what became of its own."""
 
+from ...state.flow_log import not_home
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -20,10 +21,17 @@ ENVELOPE_MEMORY_S = 4 * 86400
 _ENVELOPES = " parcels"  # in place of a flow's name, which cannot start with a space
 
 
-def receive(commit: Commit, received: list[Envelope]) -> None:
+def receive_at_home(commit: Commit, flow: str, received: list[Envelope]) -> None:
+    """A replicated flow remembers its envelopes itself, wherever it goes."""
+    if not commit.cluster.live_log(flow):
+        raise not_home(flow)
+    receive(commit, received, flow)
+
+
+def receive(commit: Commit, received: list[Envelope], scope: str = _ENVELOPES) -> None:
     for envelope in received:
-        if not dedupe.get(commit.tx, _ENVELOPES, envelope.id, commit.now):
-            accept.remember(commit, _ENVELOPES, envelope.id, "", ENVELOPE_MEMORY_S)
+        if not dedupe.get(commit.tx, scope, envelope.id, commit.now):
+            accept.remember(commit, scope, envelope.id, "", ENVELOPE_MEMORY_S)
             commit.count("parcels", "received")
             _OPEN[envelope.kind](commit, envelope.flow, envelope.content)
 
@@ -35,11 +43,13 @@ def _run(commit: Commit, flow: str, export: run_transfer.RunExport) -> None:
         run_transfer.import_run(commit, export)
 
 
-def _outcome(commit: Commit, _flow: str, content: Any) -> None:
+def _outcome(commit: Commit, flow: str, content: Any) -> None:
     child, host = from_row(Run, content[0]), content[1]
-    if parent := commit.run(child.parent or ""):
+    parent = commit.run(child.parent or "")
+    if commit.cluster.is_home(commit, flow) if outbox.is_replicated(commit, flow) else parent:
         remote_children.put(commit.tx, child, host)
-        tell_parent(commit, parent, child)
+        if parent:
+            tell_parent(commit, parent, child)
     else:
         outbox.tell_distant_parent(commit, child, host)
 

@@ -38,13 +38,34 @@ def tell_distant_parent(commit: Commit, child: Run, ended_on: str | None = None)
     """The parent is where the child came from, unless its flow has been moved since."""
     cluster = membership.of(commit)
     flow, content = child.chain[-1], (as_row(child), ended_on or cluster.name)
-    if not ended_on and child.parent_host not in (None, cluster.name):
-        post(commit, envelopes.to_host(child.parent_host or ""), "outcome", flow, content)
+    came_from = child.parent_host or cluster.name
+    if is_replicated(commit, flow):
+        destination = envelopes.to_home(flow)
+    elif not ended_on and (came_from != cluster.name or is_replicated(commit, child.flow)):
+        destination = envelopes.to_host(came_from)
     elif replicated.home(commit.tx, flow) not in (None, cluster.name):
-        post(commit, envelopes.to_home(flow), "outcome", flow, content)
+        destination = envelopes.to_home(flow)
+    else:
+        return
+    post(commit, coming_from(commit, "" if ended_on else child.flow, destination), "outcome", flow, content)
+
+
+def retry_distant_child(commit: Commit, child: Run, host: str) -> None:
+    destination = envelopes.to_home(child.flow) if is_replicated(commit, child.flow) else envelopes.to_host(host)
+    post(commit, coming_from(commit, child.chain[-1], destination), "retry", child.flow, as_row(child))
+
+
+def coming_from(commit: Commit, source: str, destination: str) -> str:
+    return envelopes.coming_from(source, destination) if source in commit.cluster.logs else destination
+
+
+def is_replicated(commit: Commit, flow: str) -> bool:
+    deployed = commit.catalog.known.get(flow)
+    return deployed is not None and commit.cluster.replicates(deployed)
 
 
 def is_elsewhere(commit: Commit, flow: str) -> bool:
     """As `Membership.is_elsewhere`, but true to this commit."""
     deployed = commit.catalog.flows.get(flow)
-    return deployed is not None and deployed.flow.needs_home and not commit.cluster.is_home(commit, flow)
+    needs_home = is_replicated(commit, flow) or (deployed is not None and deployed.needs_home)
+    return needs_home and not commit.cluster.is_home(commit, flow)

@@ -32,7 +32,8 @@ def take_rows(tx: Tx, owner: str, *tables: Table) -> Rows:
 
 def put_rows(tx: Tx, rows: Rows) -> None:
     for table, key, value in rows:
-        tx.put(Table(table), key, value)
+        if table != Table.REMOTE_CHILDREN or tx.get(Table.REMOTE_CHILDREN, key) is None:  # an outcome may come first
+            tx.put(Table(table), key, value)
 
 
 def export_run(commit: Commit, run: Run) -> RunExport:
@@ -75,19 +76,23 @@ def _take_batch(commit: Commit, run: Run) -> Rows:
     return rows + take_rows(tx, run.id, Table.BATCHES)
 
 
-def send_home(commit: Commit, run: Run) -> None:
-    outbox.post(commit, envelopes.to_home(run.flow), "run", run.flow, export_run(commit, run))
+def send_home(commit: Commit, run: Run, source: str = "") -> None:
+    destination = outbox.coming_from(commit, source, envelopes.to_home(run.flow))
+    outbox.post(commit, destination, "run", run.flow, export_run(commit, run))
 
 
 def route(commit: Commit, run: Run) -> None:
     """Sends a message from a step to where it should run. One that its parent waits for stays if it may."""
-    cluster = membership.of(commit)
+    cluster, source, needs_home = membership.of(commit), run.chain[-1], commit.catalog.known[run.flow].needs_home
+    apart = cluster.are_apart(commit, source, run.flow)
     if run.ended:
-        return
-    if outbox.is_elsewhere(commit, run.flow):
-        send_home(commit, run)
-    elif not (run.awaited_at or commit.catalog.known[run.flow].flow.needs_home) and cluster.others_up():
-        outbox.post(commit, envelopes.ANY_HOST, "run", run.flow, export_run(commit, run))
+        if apart:
+            remote_children.put(commit.tx, run, cluster.name)
+    elif outbox.is_elsewhere(commit, run.flow) or (apart and needs_home):
+        send_home(commit, run, source)
+    elif apart or (not (run.awaited_at or needs_home) and cluster.others_up()):
+        destination = outbox.coming_from(commit, source, envelopes.ANY_HOST)
+        outbox.post(commit, destination, "run", run.flow, export_run(commit, run))
 
 
 def send_input(commit: Commit, run: Run, message: Message) -> None:
@@ -104,7 +109,7 @@ def import_run(commit: Commit, export: RunExport) -> Run:
     run = from_row(Run, unpack(pack(row)))  # a copy, since a transition may be run again
     commit.add(run)
     put_rows(commit.tx, rows)
-    run.token += 1
+    run.token, run.copy = run.token + 1, None
     rule = commit.catalog.known[run.flow].flow.batch
     if run.gathering:
         run.order = commit.new_id()
@@ -123,13 +128,13 @@ def import_run(commit: Commit, export: RunExport) -> Run:
     if run.version is not None:
         runs.hold_key(commit.tx, run)
         answering.forget_after(commit, run.id, run.accepted_at + run.known_for_s)
-        _match_version(commit, run, run.version, version and from_row(flows.Version, version))
+        match_version(commit, run, run.version, version and from_row(flows.Version, version))
     elif commit.catalog.known[run.flow].flow.expect_every:
         expect_every.heard(commit, run.flow)
     return run
 
 
-def _match_version(commit: Commit, run: Run, number: int, its: flows.Version | None) -> None:
+def match_version(commit: Commit, run: Run, number: int, its: flows.Version | None) -> None:
     """Two hosts that deployed at once, or while apart, may each have made a version of one number."""
     ours = flows.get_version(commit.tx, run.flow, number)
     if its and not ours:

@@ -1,5 +1,6 @@
 """A message becomes a queued run."""
 
+from ...state.flow_log import not_home
 from collections.abc import Callable
 
 from ....engine.data.errors import Error, Refusal
@@ -16,6 +17,7 @@ from . import expect_every, labelling
 from .compose import compose
 
 _FORGET_EVERY_S = 10  # so that one commit forgets many
+_PASSED_ON_S = 60  # longer than a host keeps trying, beyond a failover
 
 
 def accept(commit: Commit, message: Message, send: Callable[[Commit, Run, Message], None] | None = None) -> str:
@@ -23,7 +25,7 @@ def accept(commit: Commit, message: Message, send: Callable[[Commit, Run, Messag
 
     Its flow's actor has already queued it, unless `send` passes it on.
     """
-    commit.catalog.get(message.flow)  # it may have been removed since the route looked
+    check_home(commit, commit.catalog.get(message.flow))  # it may have been removed since the route looked
     identity = message.identity
     if identity and identity.may_repeat and (first := dedupe.get(commit.tx, message.flow, identity.digest, commit.now)):
         events.repeat(commit, message)
@@ -34,6 +36,16 @@ def accept(commit: Commit, message: Message, send: Callable[[Commit, Run, Messag
     else:
         commit.fresh_inputs[message.run] = message.packed
     return message.run
+
+
+def check_home(commit: Commit, deployed: Deployed) -> None:
+    if commit.cluster.awaits_home(deployed):
+        raise not_home(deployed.record.name)
+
+
+def passed_on(run: str) -> str:
+    """The identity by which a home knows a message that another host passes on twice."""
+    return f"passed on {run}"
 
 
 def deliver(commit: Commit, deployed: Deployed, given: Json, kind: str, context: dict[str, Json]) -> Run:
@@ -52,6 +64,9 @@ def deliver(commit: Commit, deployed: Deployed, given: Json, kind: str, context:
 
 def keep_refused(commit: Commit, message: Message, refusal: Refusal) -> str:
     """Keeps, as a dead letter, input whose sender cannot be asked to send it again."""
+    check_home(commit, commit.catalog.known[message.flow])
+    if refusal.code == "msg_too_big":
+        events.hit(commit, message.flow, "message_size")
     reason = "backlog" if refusal.status == 429 else "rejected"
     end(commit, _store(commit, message), "dropped", error=_error(reason, refusal), letter=reason)
     return message.run
@@ -70,6 +85,8 @@ def _store(commit: Commit, message: Message) -> Run:
     if identity := message.identity:
         remember(commit, run.flow, identity.digest, run.id, identity.remember_s)
         run.known_for_s = identity.remember_s
+    if message.order and (cluster := commit.cluster.settings):
+        remember(commit, run.flow, passed_on(run.id), run.id, cluster.failover_after + _PASSED_ON_S)
     flow = commit.catalog.known[run.flow].flow
     if flow.labels:
         labelling.from_message(commit, run, message.packed)

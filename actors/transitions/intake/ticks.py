@@ -54,6 +54,8 @@ def tick(commit: Commit, flow: str, name: str) -> None:
     deployed, ticking = commit.catalog.flows.get(flow), schedules.get(commit.tx, flow, name)
     if not (deployed and ticking and (schedule := by_id(deployed.flow.on.ticking).get(name))):
         return None
+    if commit.cluster.awaits_home(deployed):
+        return _leave_to_home(commit, flow, name, schedule, ticking)
     latest, number = ticking.held, int(ticking.held is not None)
     if ticking.next <= commit.now:
         latest, more = schedule.due(ticking.next, commit.now)
@@ -74,6 +76,13 @@ def tick(commit: Commit, flow: str, name: str) -> None:
     else:
         _start(commit, deployed, schedule, ticking, latest, missed=missed)
     return _keep(commit, flow, name, ticking)
+
+
+def _leave_to_home(commit: Commit, flow: str, name: str, schedule: Schedule, ticking: Ticking) -> None:
+    """Where the flow may yet begin or go on, the tick stays due until it does."""
+    if flow not in commit.cluster.logs and commit.cluster.home_elsewhere(flow):
+        ticking.next = schedule.after(commit.now)
+        _keep(commit, flow, name, ticking)
 
 
 def _fetch(commit: Commit, deployed: Deployed, schedule: Schedule, ticking: Ticking) -> None:

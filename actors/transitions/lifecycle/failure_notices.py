@@ -107,7 +107,7 @@ def notify(effect: Effect, *, to: list[str] | None, text: str) -> Json:
     url = notifications.link(commit, "runs", run.id)
     for member in told:
         notifications.to_inbox(commit, member, "notify", run.flow, text, url)
-    notifications.by_email(commit, told, "notify", f"Fuseway: a message from {run.flow}", f"{text}\n\n{url}")
+    notifications.by_email(commit, told, "notify", f"Fuseway: a message from {run.flow}", f"{text}\n\n{url}", run.flow)
     if skipped := [member.id for member in members if member not in told]:
         events.hit(commit, run.flow, "notification_window", effect.step, len(skipped))
         message = f"{run.flow} sent a member the same notification again, so it was skipped (notification_window)"

@@ -110,7 +110,8 @@ def end(
     if run.started_at:
         commit.after(commit.timings.run_took, run.flow, commit.now - run.started_at)
     maps.note_blocked(commit.tx, run)
-    if run.awaited_at and (parent := commit.run(run.parent or "")):
+    parent = commit.run(run.parent or "") if run.awaited_at else None
+    if parent and not commit.cluster.are_apart(commit, parent.flow, run.flow):
         tell_parent(commit, parent, run)
     elif run.awaited_at:
         commit.cluster.tell_parent(commit, run)

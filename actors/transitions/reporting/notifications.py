@@ -28,24 +28,23 @@ def mark_read(commit: Commit, member: str, entry_id: int) -> None:
     logs.mark_read(commit.tx, member, entry_id)
 
 
-def by_email(commit: Commit, members: Iterable[Member], purpose: str, subject: str, text: str) -> None:
+def by_email(commit: Commit, members: Iterable[Member], purpose: str, subject: str, text: str, flow: str = "") -> None:
     addresses = list(dict.fromkeys(member.email for member in members if member.email))
     if addresses and commit.catalog.settings.smtp:
-        _send(commit, "email", purpose, addresses, subject, text)
+        _send(commit, "email", purpose, addresses, subject, text, flow)
 
 
-def to_address(commit: Commit, address: str, subject: str, text: str) -> None:
+def to_address(commit: Commit, address: str, subject: str, text: str, flow: str) -> None:
     """A flow's effect, so it is held during the stop."""
     if commit.catalog.settings.smtp:
-        _send(commit, "email", "notify", [address], subject, text)
+        _send(commit, "email", "notify", [address], subject, text, flow)
 
 
-def _send(commit: Commit, channel: str, purpose: str, to: list[str], subject: str, text: str) -> None:
+def _send(commit: Commit, channel: str, purpose: str, to: list[str], subject: str, text: str, flow: str = "") -> None:
     if purpose == "notify" and commit.tx.size(Table.NOTIFICATION_OUTBOX) >= MOST_DELIVERIES:
         return commit.count("deliveries", channel, "failed")
-    notification_outbox.put(
-        commit.tx, notification_outbox.Delivery(commit.new_id(), channel, purpose, to, subject, text)
-    )
+    delivery = notification_outbox.Delivery(commit.new_id(), channel, purpose, to, subject, text)
+    notification_outbox.put(commit.tx, delivery._replace(flow=flow if flow in commit.cluster.logs else None))
     return commit.after(commit.mail.notifier.wake)
 
 

@@ -86,7 +86,7 @@ def start(commit: Commit, run_id: str) -> None:
         trace,
     )
     how = (deployed.limits, deployed.waits_out_outages, f"{run.flow} {run.key}" if run.key else "", solo)
-    lease = Lease(run.id, run.token, run.flow, run.version, source, *how, state)
+    lease = Lease(run.id, run.token, run.flow, run.version, source, *how, state, commit.cluster.logs.get(run.flow))
     return commit.after(commit.mail.pool.post, lease)
 
 

@@ -138,12 +138,13 @@ def _retry_children(commit: Commit, parent: Run, records: list[Record]) -> None:
 
 def retry_child(commit: Commit, parent: Run, child_id: str) -> bool:
     """Gives whether it goes on."""
-    if child := commit.run(child_id):
+    child, known = commit.run(child_id), remote_children.get(commit.tx, parent.id, child_id)
+    if child and not (known and commit.cluster.are_apart(commit, parent.flow, child.flow)):
         with suppress(Refusal):  # the parent then fails again, and says why
             if child.ended and child.status != "completed":
                 replay_run(commit, child)
                 return True
-    elif (known := remote_children.get(commit.tx, parent.id, child_id)) and known.host and known.run.error:
+    elif known and known.host and known.run.error:
         commit.cluster.retry_child(commit, known.run, known.host)
         remote_children.put(commit.tx, replace(known.run, status="queued"))
         return True

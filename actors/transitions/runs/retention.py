@@ -123,15 +123,7 @@ class _Sweep:
         self._removed += 1
         self._lost += early and _is_undelivered(run)
         commit.count("removed", "for_room" if early else "expired")
-        journals.replace(tx, run)
-        inputs.delete(tx, run.id)
-        tx.delete(Table.STOPPED, run.id.encode())
-        for table in OF_A_RUN:
-            tx.delete_all(table, prefix(run.id))
-        maps.forget_blocked(tx, run)
-        if run.batch:
-            batches.forget(tx, run.id)
-        commit.delete(run)
+        erase(commit, run)
         return bool(self._passed) and self._list_again(list(runs.children(tx, run.id)))
 
     def _list_again(self, children: list[str]) -> bool:
@@ -141,6 +133,19 @@ class _Sweep:
             for retention_class in self._passed:
                 retention_index.put(self._tx, retention_class, self._commit.now, some)
         return bool(children)
+
+
+def erase(commit: Commit, run: Run) -> None:
+    tx = commit.tx
+    journals.replace(tx, run)
+    inputs.delete(tx, run.id)
+    tx.delete(Table.STOPPED, run.id.encode())
+    for table in OF_A_RUN:
+        tx.delete_all(table, prefix(run.id))
+    maps.forget_blocked(tx, run)
+    if run.batch:
+        batches.forget(tx, run.id)
+    commit.delete(run)
 
 
 def _is_retained(tx: Tx, run: Run, batch: Batch) -> bool:

@@ -65,4 +65,4 @@ def _tell(commit: Commit, flow: str, approval: Approval, lead: str) -> None:
         if address := person if "@" in person else member and member.email:
             url = notifications.link(commit, "approvals", token)
             text = f"{approval.text}\n\nDecide here:\n{url}\n\nThis link decides in your name, so do not pass it on."
-            notifications.to_address(commit, address, subject, text + until)
+            notifications.to_address(commit, address, subject, text + until, flow)

@@ -62,8 +62,12 @@ def _post(effect: Effect, command: dict[str, Json], ttl_s: float) -> device_comm
     commit, run = effect.commit, effect.run
     expires_at = commit.now + ttl_s
     facts = {"at": commit.now, "expires_at": expires_at, "status": "pending", "flow": run.flow, "run": run.id}
-    stored = device_commands.add(commit.tx, command | facts)
-    commit.set_deadline(Deadline(expires_at, "command", (command["device"], str(stored["id"]))))
+    return queue(commit, command | facts)
+
+
+def queue(commit: Commit, command: device_commands.Command) -> device_commands.Command:
+    stored = device_commands.add(commit.tx, command)
+    commit.set_deadline(Deadline(command["expires_at"], "command", (command["device"], str(stored["id"]))))
     commit.after(commit.mail.mqtt.wake)
     return stored
 

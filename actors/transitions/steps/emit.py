@@ -87,7 +87,7 @@ def note_overflow(effect: Effect, guard: str, dropped: int, receivers: list[str]
 
 def child_outputs(effect: Effect, *, children: list[str]) -> list[Json] | None:
     """None while any of them is unfinished."""
-    found = [effect.commit.run(child) or _away(effect, child) for child in children]
+    found = [_child(effect, child) for child in children]
     if left := sum(1 for child in found if child and not child.ended):
         effect.run.children_left[effect.position] = left
         return None
@@ -105,9 +105,12 @@ def kept_outputs(found: list[Json]) -> list[Json]:
     return outputs
 
 
-def _away(effect: Effect, child: str) -> Run | None:
-    known = remote_children.get(effect.commit.tx, effect.run.id, child)
-    return known.run if known else None
+def _child(effect: Effect, child: str) -> Run | None:
+    commit, parent = effect.commit, effect.run
+    if (here := commit.run(child)) and not commit.cluster.are_apart(commit, parent.flow, here.flow):
+        return here
+    known = remote_children.get(commit.tx, parent.id, child)
+    return known.run if known else here
 
 
 def child_failure(effect: Effect, child_id: str, child: Run | None) -> StepError:

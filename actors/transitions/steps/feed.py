@@ -73,7 +73,11 @@ def _start_next(commit: Commit, parent: Run, feed: Feed, receiver: Deployed) -> 
     webhook = receiver.flow.on.webhook
     kinds = ("run_flow", "webhook") if webhook and isinstance(webhook.identity, Template) else ("run_flow",)
     identities = [identity_for(receiver, kind, None, own_id) for kind in kinds if own_id]
-    if any(dedupe.get(commit.tx, feed.flow, identity.digest, commit.now) for identity in identities):
+    # An identity must be lost or kept with the feed that wrote it, or a failover would skip an item that never ran.
+    apart = commit.cluster.are_apart(commit, parent.flow, feed.flow)
+    theirs = [(feed.flow, identity.digest) for identity in identities]
+    places = [(parent.flow, dedupe.identity("fed", *place)) for place in theirs] if apart else theirs
+    if any(dedupe.get(commit.tx, *place, commit.now) for place in {*theirs, *places}):
         feed.skipped += 1
         commit.count("repeats", feed.flow)
         return
@@ -84,9 +88,10 @@ def _start_next(commit: Commit, parent: Run, feed: Feed, receiver: Deployed) -> 
     child.awaited_at, child.item = feed.position, feed.taken - 1
     if child.ended:
         feed.failed += 1
+        commit.cluster.route(commit, child)
         return
-    for identity in identities:
-        accept.remember(commit, feed.flow, identity.digest, child.id, identity.remember_s)
+    for place, identity in zip(places, identities, strict=True):
+        accept.remember(commit, *place, child.id, identity.remember_s)
     feed.running.append(child.id)
     commit.cluster.route(commit, child)
 
@@ -104,14 +109,14 @@ def _retry_some(commit: Commit, parent: Run, feed: Feed, after: str) -> None:
 
 
 def _children(commit: Commit, feed: Feed, after: str) -> Iterator[Run]:
-    """In the order of their items. One that is here is preferred to what was heard of it from another host."""
+    """In the order of their items. One that is here is preferred to what was heard of it, unless they are apart."""
     commit.write()
     tx, by_id = commit.tx, attrgetter("id")
     here = filter(None, (runs.get(tx, child) for child in runs.children(tx, feed.run, after)))
-    every = (
-        next(copies)
-        for _, copies in groupby(heapq.merge(here, remote_children.children(tx, feed.run, after), key=by_id), by_id)
-    )
+    sources = [here, remote_children.children(tx, feed.run, after)]
+    if commit.cluster.are_apart(commit, commit.known_run(feed.run).flow, feed.flow):
+        sources.reverse()
+    every = (next(copies) for _, copies in groupby(heapq.merge(*sources, key=by_id), by_id))
     return (child for child in every if child.awaited_at == feed.position)
 
 

@@ -76,4 +76,5 @@ def forget(effect: Effect, *, ids: list[str]) -> bool:
 
 
 def set_cursor(commit: Commit, flow: str, trigger: str, cursor: Json) -> None:
+    commit.concerned.add(flow)
     cursors.put(commit.tx, flow, trigger, cursor, caught_up=True)

@@ -53,6 +53,7 @@ def expire(commit: Commit, flow: str, key: str) -> None:
 
 def purge(commit: Commit, flow: str, key: str | None) -> int:
     """Forgets one key, or the next page of all. Gives how many."""
+    commit.concerned.add(flow)
     if key is None:
         found = list(islice(memory.entries(commit.tx, flow), _PURGE_PAGE))
     else:
