@@ -133,7 +133,9 @@ class Failover(Service):
 
     def _is_in_question(self, flow: str) -> bool:
         cluster, replicated = self.cluster, self.context.catalog.known[flow].record.replicated
-        return flow in cluster.logs or (replicated and (cluster.homes.get(flow) == cluster.name or flow in self._takers))
+        return flow in cluster.logs or (
+            replicated and (cluster.homes.get(flow) == cluster.name or flow in self._takers)
+        )
 
     async def _contend(self, flow: str) -> None:
         """Losing touch ends it, since a home could not have been heard meanwhile."""
@@ -219,7 +221,11 @@ class Failover(Service):
         return is_late and cluster.name in self._placement().takers(self.context.catalog.known[flow])
 
     async def _claim(self, flow: str, watch: _Watch, state: State | None = None) -> bool:
-        writer, last, taken_from = LogWriter(self.context, self._link, flow, watch.sequence, watch.last), watch.last, None
+        writer, last, taken_from = (
+            LogWriter(self.context, self._link, flow, watch.sequence, watch.last),
+            watch.last,
+            None,
+        )
         await writer.claim()
         if last and state is not None:
             await self.commit(log_holding.adopt, flow, state, writer.epoch, last.last_id)

@@ -83,6 +83,8 @@ class Heartbeats(Service):
             "stops": self._emergency.ledger,
             "stopped": context.flags.stop is not None,
             "full": {flow: guard for flow, guard in list(self.cluster.full.items()) if guard},
+            "lacks": self.cluster.lacks,
+            "draining": self.cluster.draining or context.flags.closing,
             "unsent": unsent,
             "credits_used": credits_used,
         }

@@ -23,6 +23,7 @@ from ..base.actor import log
 from ..base.secrets import find_secret
 from ..base.tls import client_context
 from ..transitions.cluster.inbox import ENVELOPE_MEMORY_S
+from .log_stream import LogStream
 
 Unanswered = (NatsError, OSError)
 """After one of these, the request may or may not have taken effect."""
@@ -63,19 +64,8 @@ class Bucket:
 
     async def swap(self, key: str, value: Any, revision: int) -> bool:
         """False if the key is no longer at that revision. Revision 0 means absent."""
-        headers = {api.Header.EXPECTED_LAST_SUBJECT_SEQUENCE.value: str(revision)}
-        if revision:
-            # NATS 2.9 checks a revision before it replicates, so two swaps in flight both pass. An id is checked after.
-            headers[api.Header.MSG_ID.value] = f"after {revision}"
-        try:
-            ack = await self._jetstream.js.publish(
-                f"$KV.{self.name}.{key}", await self._jetstream.wrap(value), headers=headers
-            )
-        except APIError as error:
-            if error.err_code not in _WRONG_REVISION:
-                raise
-            return False
-        return not ack.duplicate
+        subject, data = f"$KV.{self.name}.{key}", await self._jetstream.wrap(value)
+        return bool(await self._jetstream.publish_after(subject, revision, data, f"after {revision}" * bool(revision)))
 
     async def change(self, key: str, decide: Callable[[Any], Any], *, likely_absent: bool = False) -> Any:
         """Replaces the value with what `decide` makes of it, atomically. Gives the value that stands."""
@@ -108,6 +98,7 @@ class JetStream:
             for name in ("state", "counters", "hosts", "claims", "recent")
         )
         self._large = f"fuseway-large-{settings.workspace}"
+        self.logs = LogStream(self, settings.workspace)
         self.last_error: Exception | None = None
 
     async def connect(self, url: str, host: str, folder: Path) -> None:
@@ -206,6 +197,20 @@ class JetStream:
 
     def subject(self, host: str | None) -> str:
         return f"{self._root}.to.host.{host}" if host else f"{self._root}.to.any"
+
+    async def publish_after(self, subject: str, last: int, data: bytes, turn: str) -> int | None:
+        """Gives the new sequence, or None if `last` is not the subject's last. `turn` names that place."""
+        headers = {api.Header.EXPECTED_LAST_SUBJECT_SEQUENCE.value: str(last)}
+        if turn:
+            # NATS 2.9 checks a sequence before it replicates, so two in flight both pass. An id is checked after.
+            headers[api.Header.MSG_ID.value] = turn
+        try:
+            ack = await self.js.publish(subject, data, headers=headers)
+        except APIError as error:
+            if error.err_code not in _WRONG_REVISION:
+                raise
+            return None
+        return None if ack.duplicate else ack.seq
 
     async def wrap(self, value: Any) -> bytes:
         """A large value travels in the object store, and the message only names it."""

@@ -1,14 +1,11 @@
 """The stream that holds the logs of replicated flows, one subject for each."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
-from nats.js import api
+from nats.js import JetStreamContext, api
 from nats.js.errors import NotFoundError
 
 from ...storage.tables.dedupe import digest
-
-if TYPE_CHECKING:
-    from .jetstream import JetStream
 
 _NO_SUCH_STREAM, _NO_SUCH_MESSAGE = 10059, 10037
 _DUPLICATE_WINDOW_S = 30
@@ -19,10 +16,17 @@ class Stored(NamedTuple):
     data: bytes
 
 
+class _Link(Protocol):
+    js: JetStreamContext
+
+    async def make_stream(self, config: api.StreamConfig) -> None: ...
+    async def publish_after(self, subject: str, last: int, data: bytes, turn: str) -> int | None: ...
+
+
 class LogStream:
     """It is made when it is first read, so a cluster without replicated flows has none."""
 
-    def __init__(self, jetstream: "JetStream", workspace: str) -> None:
+    def __init__(self, jetstream: _Link, workspace: str) -> None:
         self.name, self._root = f"fuseway-log-{workspace}", f"fuseway.{workspace}.log"
         self._jetstream = jetstream
 

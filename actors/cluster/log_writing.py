@@ -130,7 +130,9 @@ class LogWriter(Service):
 
     async def _say_last_words(self, to: str, closed: bool) -> None:
         whole = self._whole and not closed
-        await self._append(self._entry()._replace(lease_s=0, to=to if self._caught_up else "", closed=closed, whole=whole))
+        await self._append(
+            self._entry()._replace(lease_s=0, to=to if self._caught_up else "", closed=closed, whole=whole)
+        )
         if closed:
             await self._trim(self._sequence)
 

@@ -54,7 +54,8 @@ class PassingOn(Service):
     def pass_on(self, message: Message, refusal: Refusal | None, answer: Answer) -> None:
         """On any thread."""
         log = self.cluster.live_log(message.flow)
-        if not (log and self.cluster.in_touch) or message.flow in self._waiting:
+        # The short way cannot be tried again elsewhere, so it is only for a home that is sure of itself.
+        if not (log and self.cluster.in_touch and log.is_leased()) or message.flow in self._waiting:
             return self._queue(_Input(message, refusal, answer, clock.monotonic()))
 
         def answered(run: Any, error: Exception | None) -> None:

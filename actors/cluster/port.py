@@ -9,23 +9,26 @@ from typing import Any
 
 from ...engine.data import topics
 from ...engine.data.errors import Refusal, TransientError, suggest
-from ...engine.data.rows import as_row, from_row
+from ...engine.data.rows import from_row
 from ...engine.data.units import format_time
 from ...engine.data.values import Json
+from ...engine.flows.flow import Flow
 from ...engine.guards.scheduler import Scheduler
 from ...engine.reading.document import Problem
-from ...engine.records.runs import Run
+from ...engine.records.runs import Message, Run
 from ...engine.records.stops import StopLedger
 from ...engine.settings.cluster import ClusterSettings
+from ...engine.settings.workspace import Settings
 from ...storage.layout import Table
 from ...storage.store import Tx
-from ...storage.tables import batches, credit_account, envelopes, replicated
+from ...storage.tables import batches, credit_account, dead_letters, log_positions, replicated, runs
 from ...storage.tables.flows import FlowRecord
 from ...storage.tables.grants import KeptTokens
 from ..state.catalog import Deploy
 from ..state.context import HostContext
+from ..state.flow_log import FlowLog
 from ..state.messages import Answer, Job, Offer
-from ..transitions.cluster import outbox, run_transfer
+from ..transitions.cluster import log_recording, outbox, run_transfer
 from ..transitions.cluster.membership import Membership, Peer
 from ..transitions.intake import accept
 from ..transitions.runs import guard_actions, leases
@@ -42,11 +45,14 @@ _HANDOVER_TIMEOUT_S = 5
 class Cluster(Membership):
     share = staticmethod(outbox.share)
     tell_parent = staticmethod(outbox.tell_distant_parent)
+    retry_child = staticmethod(outbox.retry_distant_child)
     route = staticmethod(run_transfer.route)
+    record = staticmethod(log_recording.record)
 
     def __init__(self, context: HostContext, settings: ClusterSettings, data: Path) -> None:
         with context.store.reading() as tx:
             super().__init__(settings, replicated.homes(tx))
+            self.logs = {flow: FlowLog(flow, position.copy) for flow, position in log_positions.every(tx).items()}
         self._context, self.emergency = context, ClusterStop(context, data, self.name)
         self.answers.update(holds=self._holds)
         self.mqtt_share, self.mqtt_suffix = f"{topics.SHARED}fuseway-{settings.workspace}/", f"-{self.name}"
@@ -66,16 +72,28 @@ class Cluster(Membership):
     def report_load(self, flow: str, scheduler: Scheduler) -> None:
         self.full[flow] = scheduler.fullness()
 
-    def retry_child(self, commit: Commit, child: Run, host: str) -> None:
-        outbox.post(commit, envelopes.to_host(host), "retry", child.flow, as_row(child))
+    def wants_log(self, flow: Flow, settings: Settings) -> bool:
+        return (flow if "durability" in flow.model_fields_set else settings).durability == "replicated"
+
+    def are_apart(self, commit: Commit, *flows: str) -> bool:
+        return any(outbox.is_replicated(commit, flow) for flow in flows)
+
+    def pass_on(self, message: Message, refusal: Refusal | None, answer: Answer) -> None:
+        self._runner.passing_on.pass_on(message, refusal, answer)
 
     def is_home(self, commit: Commit, flow: str) -> bool:
+        if outbox.is_replicated(commit, flow):
+            return self.live_log(flow) is not None
         return replicated.home(commit.tx, flow) == self.name
 
     def send_home(self, commit: Commit, run: Run) -> bool:
-        if elsewhere := outbox.is_elsewhere(commit, run.flow):
+        if not outbox.is_elsewhere(commit, run.flow):
+            return False
+        if outbox.is_replicated(commit, run.flow):  # the run may be part of a copy, which goes as a whole
+            commit.move(run, "queued")
+        else:
             run_transfer.send_home(commit, run)
-        return elsewhere
+        return True
 
     def replacing(self, record: FlowRecord) -> FlowRecord:
         return replace(record, replaces_up_to=record.version)
@@ -84,6 +102,8 @@ class Cluster(Membership):
         return round(now - now % every_s, 3) if every_s else now  # hosts share no moment of deploy
 
     def claim_tick(self, commit: Commit, flow: str, schedule: str) -> bool:
+        if outbox.is_replicated(commit, flow):
+            return False
         commit.after(self.tick_due, flow, schedule)
         return True
 
@@ -93,7 +113,8 @@ class Cluster(Membership):
     def take_input(self, offer: Offer, scheduler: Scheduler, now: float) -> list[Job] | None:
         message, flow = offer.message, offer.message.flow
         shared = message.identity is not None and message.identity.shared
-        if not (shared or self.is_elsewhere(self._context.catalog.known[flow].flow)):
+        deployed = self._context.catalog.known[flow]
+        if self.replicates(deployed) or not (shared or self.is_elsewhere(deployed.flow)):
             return None
         with self._context.store.reading() as tx:
             crowded = tx.size(Table.ENVELOPES) >= scheduler.rules.limits.backlog
@@ -159,7 +180,7 @@ class Cluster(Membership):
                 "state": "up" if peer.up else "down" if peer.beat["left"] else "unreachable",
                 "heard_at": format_time(time.time() - peer.silent_s),
                 "stopped": peer.beat["stopped"] and ledger.is_known_to(from_row(StopLedger, peer.beat["stops"])),
-                "homes": [flow for flow in flows if flows[flow].flow.needs_home and self.homes.get(flow) == name],
+                "homes": [flow for flow in flows if flows[flow].needs_home and self.homes.get(flow) == name],
                 **{fact: peer.beat[fact] for fact in ("url", "version", "unsent", "credits_used")},
             }
             for name, peer in sorted((self.peers | {self.name: Peer(own, time.monotonic())}).items())
@@ -198,6 +219,13 @@ class Cluster(Membership):
 
     async def _holds(self, kind: str, wanted: str) -> bool:
         with self._context.store.reading() as tx:
+            letter = dead_letters.get(tx, wanted) if kind == "letter" else None
+            if (
+                self.logs
+                and (run := runs.get(tx, letter.run if letter else batches.run_of(tx, wanted)))
+                and self.is_stale(run)
+            ):
+                return False
             return tx.get(_HELD_IN[kind], batches.run_of(tx, wanted).encode(errors="replace")) is not None
 
     async def set_credit(self, balance: int | None, more: int) -> bool:
@@ -220,12 +248,14 @@ class Cluster(Membership):
 
     async def move(self, flow: str, to: str, by: str, how: str) -> dict[str, Json]:
         wanted, target = self._context.catalog.get(flow).flow, self._known_host(to)
-        if not wanted.needs_home:
+        if not self._context.catalog.get(flow).needs_home:
             raise Refusal(409, "no_home", f"{flow} runs on every host; give it 'host: {to}' to pin it")
         if wanted.host and wanted.host != to:
             raise Refusal(409, "pinned", f"{flow} says 'host: {wanted.host}'; change that line and deploy it")
         if target["state"] != "up" or not self.in_touch:
             raise Refusal(503, "host_unreachable", f"the host {to} is not in reach")
+        if why := (self.peers[to].beat.get("lacks", {}) if to in self.peers else self.lacks).get(flow):
+            raise Refusal(409, "host_lacks", f"the host {to} cannot run {flow}: {why}")
         if not (arrived := target["this"] and flow in target["homes"]):
             await asyncio.wrap_future(self._runner.submit(self._runner.move(flow, to, by, how)))
         until = time.monotonic() + _HANDOVER_TIMEOUT_S

@@ -15,9 +15,12 @@ from ..base.actor import log
 from ..state.context import HostContext
 from ..transitions.cluster import flow_handover
 from ..transitions.cluster.membership import SILENT_S
+from ..transitions.reporting import events
+from .failover import Failover
 from .grants import Grants
 from .heartbeats import Heartbeats
 from .jetstream import JetStream, Unanswered
+from .passing_on import PassingOn
 from .quotas import Quotas
 from .replication import Replication
 from .service import Service, woken
@@ -37,6 +40,7 @@ class Runner(Service):
         self.heartbeats, self.quotas = Heartbeats(context, emergency), Quotas(context)
         self._replication, self._ticks = Replication(context), Ticks(context)
         self.grants = Grants(context)
+        self.failover, self.passing_on = Failover(context, self._link), PassingOn(context)
         self._jetstream: JetStream | None = None
         self._in_touch, self._closing = asyncio.Event(), asyncio.Event()
         self._tried = threading.Event()
@@ -68,7 +72,7 @@ class Runner(Service):
 
     async def _serve(self) -> None:
         context, rows = self.context, self._replication
-        sender = Sender(context, rows)
+        sender = Sender(context, rows, self.passing_on)
         services: dict[str, tuple[Callable[[JetStream], Awaitable[None]], float]] = {
             "share": (rows.sync, 1),
             "homes": (self._settle_homes, 2),
@@ -83,7 +87,9 @@ class Runner(Service):
         async with asyncio.TaskGroup() as group:
             tasks = [group.create_task(self._keep(name, *service)) for name, service in services.items()]
             tasks += [group.create_task(self._stay_connected()), group.create_task(self._watch())]
+            tasks.append(group.create_task(self.failover.run()))
             await self._closing.wait()
+            await self.failover.leave()
             jetstream = self._jetstream if self.cluster.in_touch else None
             self._jetstream = None  # so that it stays open for the last words
             self._in_touch.clear()
@@ -207,7 +213,13 @@ class Runner(Service):
         await self.quotas.refresh(jetstream)
 
     async def _home_of(self, flow: str) -> str | None:
-        return self.cluster.homes.get(flow)
+        deployed = self.context.catalog.known.get(flow)
+        return None if deployed and self.cluster.awaits_home(deployed) else self.cluster.homes.get(flow)
+
+    def _link(self) -> JetStream:
+        if not self._jetstream:
+            raise ConnectionError("there is no connection to NATS")
+        return self._jetstream
 
     async def _settle_homes(self, jetstream: JetStream) -> None:
         await self._replication.find_homes(jetstream)
@@ -218,6 +230,10 @@ class Runner(Service):
 
     async def move(self, flow: str, to: str, by: str, how: str) -> None:
         """Lets the runs that are executing end or park, and starts no other meanwhile."""
+        if self.cluster.replicates(self.context.catalog.known[flow]):
+            await self.failover.hand_over(flow, to)
+            await self.commit(lambda commit: events.audit(commit, by, how, "move", flow, to=to))
+            return
         until = time.monotonic() + _MOVE_TIMEOUT_S
         self.cluster.leaving.add(flow)
         try:

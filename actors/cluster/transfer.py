@@ -4,7 +4,6 @@ Each step may be repeated. An envelope is still opened once: the first host to c
 that host's store remembers it.
 """
 
-from .passing_on import PassingOn
 import asyncio
 from typing import Any
 
@@ -12,12 +11,14 @@ from nats.aio.msg import Msg
 from nats.errors import Error as NatsError
 from nats.js import api
 
+from ...engine.data.errors import Refusal
 from ...engine.data.rows import from_row
 from ...storage.tables import envelopes
 from ...storage.tables.envelopes import Envelope
 from ..state.context import HostContext
 from ..transitions.cluster import inbox
 from .jetstream import RECENT_S, REDELIVERY_S, TIMEOUT_S, JetStream
+from .passing_on import PassingOn
 from .replication import Replication
 from .service import Service, all_of, key_for
 

@@ -1,6 +1,5 @@
 """Deploys the workspace folder, or one flow from the API, and rolls back. Its methods block, one caller at a time."""
 
-from ...engine.settings.workspace import Settings
 import difflib
 import hashlib
 import os
@@ -14,6 +13,7 @@ from ...engine.data.errors import Refusal
 from ...engine.data.preconditions import Precondition
 from ...engine.flows.loader import Site, load_flow
 from ...engine.reading.document import InvalidDocument, Problem, decode
+from ...engine.settings.workspace import Settings
 from ...storage.layout import Table
 from ..base import extras
 from ..base.actor import log

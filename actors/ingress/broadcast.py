@@ -9,8 +9,7 @@ from ...engine.data.errors import Refusal
 from ...engine.triggers.inbound import InboundTrigger
 from ..state.catalog import Deployed
 from ..state.context import HostContext
-from ..state.messages import Answer, Arrival, Job
-from ..transitions.intake.accept import keep_refused
+from ..state.messages import Answer, Arrival
 from ..transitions.intake.compose import compose
 from . import offer
 from .offer import check_open, hand_over

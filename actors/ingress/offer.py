@@ -1,6 +1,5 @@
 """Offers outside input to its flow."""
 
-from ..transitions.intake import accept
 from ...engine.data.errors import Refusal
 from ...engine.data.units import format_size
 from ...engine.records.runs import Message
@@ -9,6 +8,7 @@ from ...storage.tables import dedupe
 from ..state.catalog import Deployed
 from ..state.context import HostContext
 from ..state.messages import Answer, Arrival, Job, Offer
+from ..transitions.intake import accept
 from ..transitions.intake.compose import compose
 from ..transitions.reporting import events
 

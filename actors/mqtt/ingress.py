@@ -21,10 +21,8 @@ from ..ingress.offer import check_open, hand_over, keep
 from ..state.catalog import Deployed
 from ..state.context import HostContext
 from ..state.messages import Answer, Arrival, FlowMessage, Job, Offer
-from ..transitions.intake import accept
 from ..transitions.intake.compose import compose
 from ..transitions.reporting import events
-from ..writer.commit import Commit
 from .packets import KEPT_BYTES, RECEIVE_MAXIMUM, Publication
 from .subscriptions import Subscriptions
 

@@ -1,10 +1,10 @@
 """Drains the outbox. Each channel sends one delivery at a time, on a thread that nothing waits for."""
 
-from ...engine.data.errors import Refusal
 import threading
 import time
 from collections.abc import Callable
 
+from ...engine.data.errors import Refusal
 from ...storage.tables import notification_outbox
 from ...storage.tables.notification_outbox import Delivery
 from ..base import descriptors
@@ -98,7 +98,9 @@ class Notifier(Actor[Done]):
             return None
 
         def held() -> bool:
-            return delivery.purpose == "notify" and (self._held(delivery) or not host.cluster.may_act(delivery.flow or ""))
+            return delivery.purpose == "notify" and (
+                self._held(delivery) or not host.cluster.may_act(delivery.flow or "")
+            )
 
         return try_sending(host, delivery, held)
 

@@ -14,8 +14,6 @@ from ..state.context import HostContext
 from ..state.messages import (
     Answer,
     AskCalls,
-    Kept,
-    Permit,
     BreakerNote,
     BreakerQuestion,
     Breakers,
@@ -24,7 +22,9 @@ from ..state.messages import (
     Halt,
     HaltAll,
     Job,
+    Kept,
     Lease,
+    Permit,
     PoolMessage,
     Recall,
     Reclaimed,
@@ -117,8 +117,7 @@ class Pool(Actor[PoolMessage]):
             elif lease:
                 self._jobs.append(Job(leases.give_back, message[:2]))
         elif isinstance(message, Permit):
-            for worker in self._workers:
-                worker.send("permit", message.flow, self._host.cluster.permits.get(message.flow))
+            self._permit(message.flow)
         elif isinstance(message, Reclaimed):
             self._reclaimed = self._reclaimed or message.asked_by is self
         elif isinstance(message, ToRun):
@@ -151,6 +150,10 @@ class Pool(Actor[PoolMessage]):
         run, token, post = lease.run, lease.token, self.mailbox.post
         self._leases.unkept[run, token] = lease
         return lease.log.once_kept(True, lambda kept, _: post(Kept(run, token, bool(kept))), patient=True)
+
+    def _permit(self, flow: str) -> None:
+        for worker in self._workers:
+            worker.send("permit", flow, self._host.cluster.permits.get(flow))
 
     def _ask_calls(self, question: AskCalls) -> None:
         if worker := self._leases.holders.get((question.run, question.token)):

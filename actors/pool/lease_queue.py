@@ -1,8 +1,8 @@
 """Which worker holds which run, which leases wait, and whose turn is next."""
 
-from ..state.flow_log import FlowLog
 from collections import deque
 
+from ..state.flow_log import FlowLog
 from ..state.messages import Halt, Lease
 from .process import WorkerProcess
 

@@ -3,17 +3,17 @@
 A method that takes a `commit` is called inside that commit, by a transition.
 """
 
-from ...engine.flows.flow import Flow
-from ...engine.settings.workspace import Settings
 from collections.abc import Awaitable, Callable
 from typing import Any
 
 from ...engine.data.errors import Refusal
 from ...engine.data.values import Json
+from ...engine.flows.flow import Flow
 from ...engine.guards.scheduler import Scheduler
 from ...engine.reading.document import Problem
 from ...engine.records.runs import Message, Run
 from ...engine.settings.cluster import ClusterSettings
+from ...engine.settings.workspace import Settings
 from ...storage.layout import Table
 from ...storage.store import Tx
 from ...storage.tables.flows import FlowRecord

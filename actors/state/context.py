@@ -1,9 +1,8 @@
 """What a host's actors share: the store, the catalog, the flags and each other's addresses."""
 
-from functools import wraps
-from .flow_log import FlowLog
 from collections.abc import Callable
 from concurrent.futures import Future
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ from ..base.span_sender import SpanSender
 from .catalog import Catalog
 from .cluster_port import ClusterPort
 from .flags import Flags
+from .flow_log import FlowLog
 from .mail import Mail
 from .messages import Job, settle
 from .run_ids import RunIds

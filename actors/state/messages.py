@@ -1,6 +1,5 @@
 """What the actors tell each other."""
 
-from .flow_log import FlowLog
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from ...engine.guards.reasons import why_dropped
 from ...engine.records.runs import Message, Ticket
 from ...engine.settings.limits import Limits
 from ...storage.tables.guards import Pause
+from .flow_log import FlowLog
 
 F = TypeVar("F", bound=Callable[..., Any])
 Answer = Callable[[Any, Exception | None], None]

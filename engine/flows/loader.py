@@ -137,7 +137,9 @@ class _Linker:
             allowed = f"{getattr(site.settings.limits, name):,}".removesuffix(".0")
             self.refuse(("limits", name), f"{name}: the settings lock this at {allowed}; a flow may only tighten it")
         if flow.durability == "replicated" and site.settings_known and not (site.settings.cluster and site.joined):
-            self.refuse(("durability",), "'durability: replicated' needs a host that started with the setting 'cluster'")
+            self.refuse(
+                ("durability",), "'durability: replicated' needs a host that started with the setting 'cluster'"
+            )
         for step in flow.all_steps():
             for why in step.check(site.settings) if site.settings_known else ():
                 self.refuse((*self._paths[step.place], step.kind), why)

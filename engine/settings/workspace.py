@@ -1,14 +1,11 @@
 """A workspace's settings: what `fuseway.yaml` may say."""
 
-from typing import Self
-from pydantic import model_validator
-from .cluster import Durability
 import re
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from ..data.errors import suggest
 from ..data.values import Json, as_text
@@ -25,7 +22,7 @@ from ..reading.model import (
     size,
     whole_number,
 )
-from .cluster import ClusterSettings
+from .cluster import ClusterSettings, Durability
 from .connections import Connection
 from .delivery import ChatSettings, SmtpSettings
 from .egress import Egress

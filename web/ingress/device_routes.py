@@ -1,8 +1,8 @@
 """The routes for devices: their messages come in, and they collect their commands."""
 
 import asyncio
-from contextlib import suppress
 import time
+from contextlib import suppress
 from itertools import chain, islice
 from operator import itemgetter
 

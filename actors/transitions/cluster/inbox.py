@@ -1,6 +1,5 @@
 """Envelopes are opened, and the outbox hears what became of its own."""
 
-from ...state.flow_log import not_home
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -10,6 +9,7 @@ from ....engine.data.rows import from_row
 from ....engine.records.runs import Run
 from ....storage.tables import dedupe, envelopes, remote_children
 from ....storage.tables.envelopes import Envelope
+from ...state.flow_log import not_home
 from ...writer.commit import Commit
 from ..intake import accept
 from ..lifecycle.run_status import end, problem, tell_parent

@@ -79,7 +79,10 @@ def _changes_of(commit: Commit, run: Run, table: Table, key: bytes, value: bytes
         return []
     if table == Table.BATCHES and value and (Table.INPUTS, value) not in (commit.tx.changed or ()):
         # The message had been a run of its own.
-        return [Change(run.id, table, key, value), Change(run.id, Table.INPUTS, value, commit.tx.get(Table.INPUTS, value))]
+        return [
+            Change(run.id, table, key, value),
+            Change(run.id, Table.INPUTS, value, commit.tx.get(Table.INPUTS, value)),
+        ]
     return [Change(run.id, table, key, value)]
 
 

@@ -1,6 +1,5 @@
 """A message becomes a queued run."""
 
-from ...state.flow_log import not_home
 from collections.abc import Callable
 
 from ....engine.data.errors import Error, Refusal
@@ -9,6 +8,7 @@ from ....engine.records.runs import Message, Run
 from ....storage.tables import dedupe, inputs
 from ....storage.tables.deadlines import Deadline
 from ...state.catalog import Deployed
+from ...state.flow_log import not_home
 from ...state.messages import Arrival
 from ...writer.commit import Commit
 from ..lifecycle.run_status import end, problem
