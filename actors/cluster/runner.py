@@ -15,11 +15,14 @@ from ..base.actor import log
 from ..state.context import HostContext
 from ..transitions.cluster import flow_handover
 from ..transitions.cluster.membership import SILENT_S
+from ..transitions.reporting import events
 from .drain import Drain
+from .failover import Failover
 from .failures import CONNECTION, Failures
 from .grants import Grants
 from .heartbeats import Heartbeats
 from .jetstream import JetStream, Unanswered, cause_of
+from .passing_on import PassingOn
 from .quotas import Quotas
 from .replication import Replication
 from .safeguards import Safeguards
@@ -39,6 +42,7 @@ class Runner(Service):
         super().__init__(context)
         self.heartbeats, self.quotas = Heartbeats(context, emergency), Quotas(context)
         self._replication, self._ticks = Replication(context), Ticks(context)
+        self.failover, self.passing_on = Failover(context, self._link), PassingOn(context)
         self.grants, self._failures = Grants(context), Failures(context)
         self._drain, self._safeguards = Drain(context, self.move), Safeguards(context)
         self._jetstream: JetStream | None = None
@@ -72,7 +76,7 @@ class Runner(Service):
 
     async def _serve(self) -> None:
         context, rows = self.context, self._replication
-        sender = Sender(context, rows)
+        sender = Sender(context, rows, self.passing_on)
         services: dict[str, tuple[Callable[[JetStream], Awaitable[None]], float]] = {
             "share": (rows.sync, 1),
             "homes": (self._settle_homes, 2),
@@ -89,7 +93,9 @@ class Runner(Service):
         async with asyncio.TaskGroup() as group:
             tasks = [group.create_task(self._keep(name, *service)) for name, service in services.items()]
             tasks += [group.create_task(self._stay_connected()), group.create_task(self._watch())]
+            tasks.append(group.create_task(self.failover.run()))
             await self._closing.wait()
+            await self.failover.leave()
             jetstream = self._jetstream if self.cluster.in_touch else None
             self._jetstream = None  # so that it stays open for the last words
             self._in_touch.clear()
@@ -221,7 +227,13 @@ class Runner(Service):
         await self.quotas.refresh(jetstream)
 
     async def _home_of(self, flow: str) -> str | None:
-        return self.cluster.homes.get(flow)
+        deployed = self.context.catalog.known.get(flow)
+        return None if deployed and self.cluster.awaits_home(deployed) else self.cluster.homes.get(flow)
+
+    def _link(self) -> JetStream:
+        if not self._jetstream:
+            raise ConnectionError("there is no connection to NATS")
+        return self._jetstream
 
     async def _settle_homes(self, jetstream: JetStream) -> None:
         await self._replication.find_homes(jetstream)
@@ -232,6 +244,10 @@ class Runner(Service):
 
     async def move(self, flow: str, to: str, by: str, how: str) -> None:
         """Lets the runs that are executing end or park, and starts no other meanwhile."""
+        if self.cluster.replicates(self.context.catalog.known[flow]):
+            await self.failover.hand_over(flow, to)
+            await self.commit(lambda commit: events.audit(commit, by, how, "move", flow, to=to))
+            return
         until = time.monotonic() + _MOVE_TIMEOUT_S
         self.cluster.leaving.add(flow)
         try:

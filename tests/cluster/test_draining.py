@@ -124,5 +124,11 @@ def test_alerts_say_what_a_host_lacks_and_what_nats_cannot_promise(fleet):
     b.cli("deploy")
     until(lambda: not told("cannot_take_over"), "the alerts to end")
 
+    fleet.nats.edit_stream("fuseway-log-default", max_msg_size=1)
+    with ThreadPoolExecutor(1) as thread:
+        sending = thread.submit(a.trigger, "billing")
+        until(lambda: "write the log of billing: NATS says: message size" in told("link_failing"), "the alert")
+        fleet.nats.edit_stream("fuseway-log-default", max_msg_size=-1)
+        sending.result()
     a.api("DELETE", "/api/flows/billing")
-    until(lambda: not told("replication_unsafe"), "the alerts to end")
+    until(lambda: not told("replication_unsafe") + told("link_failing"), "the alerts to end")
