@@ -13,7 +13,7 @@ class Conditions:
     def __init__(self, context: HostContext, kind: str) -> None:
         self._context, self._kind = context, kind
         with context.store.reading() as tx:
-            self._found: Found = dict.fromkeys(tx.load(Table.META, _key(kind), []), "")
+            self._found: Found = dict.fromkeys(map(tuple, tx.load(Table.META, _key(kind), [])), "")
 
     def report(self, found: Found) -> None:
         """Raises what is new, and ends what is no longer found."""

@@ -26,10 +26,14 @@ class Drain(Service):
         self._move, self._by = move, ""
         self._stays: dict[str, str] = {}
         """The flows of which something cannot leave, with the reason."""
+        self._subscriptions: dict[str, str] = {}
+        """Likewise for those of which only the MQTT subscription stays."""
         self._unconfirmed: set[str] = set()
         """Flows that had their home here, until every host knows that they no longer do."""
         self._looked = False
-        self.cluster.answers.update(drain=self.set, drained=self.progress, lacks=self._lacks)
+        self.cluster.answers.update(
+            drain=self.set, drained=self.progress, lacks=self._lacks, subscribed=self._is_subscribed
+        )
 
     async def set(self, on: bool, by: str) -> dict[str, Any]:
         cluster = self.cluster
@@ -39,7 +43,8 @@ class Drain(Service):
                 return {"refused": f"{why}, so nothing could take the work of {cluster.name}"}
             self._by, self._stays, self._looked = by, {}, False
         cluster.draining = on
-        self._leave_broker()
+        if not on:
+            self._leave_broker(False)
         cluster.wake("beat")
         cluster.wake("drain")
         return await self.progress()
@@ -53,6 +58,7 @@ class Drain(Service):
         homes = sorted((set(self._homes_here()) | self._unconfirmed) - stays.keys())
         leaving = sum(number for (flow, status), number in live.items() if self._is_leaving(flow, status, stays))
         senders = self.context.watchers.waiting
+        reasons = self._subscriptions | stays if cluster.draining else {}
         return {
             "host": cluster.name,
             "draining": cluster.draining,
@@ -61,7 +67,7 @@ class Drain(Service):
             "runs": leaving,
             "unsent": unsent,
             "senders": senders,
-            "stays": [{"flow": flow, "why": why} for flow, why in sorted(stays.items())],
+            "stays": [{"flow": flow, "why": why} for flow, why in sorted(reasons.items())],
             "failed": sum(number for (_, status), number in live.items() if status == "failed"),
             "dead_letters": letters,
         }
@@ -80,20 +86,31 @@ class Drain(Service):
         flows, cluster = self.context.catalog.flows, self.cluster
         return [flow for flow in flows if flows[flow].needs_home and cluster.homes.get(flow) == cluster.name]
 
-    def _leave_broker(self) -> None:
-        """Only while another host is subscribed, or the broker would keep the messages for nobody."""
-        cluster = self.cluster
-        leaves = cluster.draining and any(cluster.peers[host].beat.get("subscribed") for host in cluster.takers())
-        if leaves != cluster.mqtt_leaves:
-            cluster.mqtt_leaves = leaves
+    def _leave_broker(self, leaves: bool) -> None:
+        if leaves != self.cluster.mqtt_leaves:
+            self.cluster.mqtt_leaves = leaves
             self.context.mail.mqtt.wake()
+
+    async def _is_subscribed(self) -> bool:
+        return bool((status := self.context.flags.mqtt_status) and status["connected"])
+
+    async def _leave_subscriptions(self, jetstream: JetStream) -> dict[str, str]:
+        """Only while another host is subscribed, or the broker would keep the messages for nobody."""
+        cluster, catalog = self.cluster, self.context.catalog
+        if not (catalog.settings.mqtt and catalog.devices):
+            return {}
+        hosts = (host for host in cluster.takers() if "draining" in cluster.peers[host].beat)
+        subscribed = any(await all_of(jetstream.ask(host, "subscribed") for host in hosts))
+        self._leave_broker(subscribed and cluster.draining)
+        why = "no other host is known to be subscribed at the MQTT broker"
+        return {} if subscribed else {deployed.record.name: why for deployed, _ in catalog.devices}
 
     async def empty(self, jetstream: JetStream) -> None:
         cluster, known = self.cluster, self.context.catalog.known
-        self._leave_broker()
         if not cluster.draining:
             self._unconfirmed.clear()
             return
+        self._subscriptions = await self._leave_subscriptions(jetstream)
         homes = self._homes_here()
         self._unconfirmed.update(homes)
         with self.context.store.reading() as tx:

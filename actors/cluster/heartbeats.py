@@ -92,7 +92,6 @@ class Heartbeats(Service):
             "draining": self.cluster.draining or context.flags.closing,
             "unsent": unsent,
             "holds": holds,
-            "subscribed": bool((mqtt := context.flags.mqtt_status) and mqtt["connected"]),
             "credits_used": credits_used,
         }
 

@@ -29,6 +29,7 @@ class ClusterPort:
         self.in_touch = True
         self.holding = False
         """The cluster may have been stopped without this host's knowledge, so nothing starts or leaves."""
+        self.draining = False
         self.homes: dict[str, str] = {}
         self.leaving: set[str] = set()
         """Flows that start nothing, because they are about to be handed over."""

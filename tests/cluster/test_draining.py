@@ -5,6 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from threading import Event
 
+import pytest
+
+from support.broker import Broker
 from support.waiting import until
 
 CALL = "http: {url: PARTNER/call, query: {n: '{{ input }}'}}"
@@ -21,19 +24,26 @@ FLOWS = {
 }
 
 
+@pytest.fixture
+def broker(tmp_path):
+    broker = Broker(tmp_path / "broker")
+    yield broker.start()
+    broker.stop()
+
+
 def homes(host):
     return {one["name"]: set(one["homes"]) for one in host.items("/api/hosts")}
 
 
 def test_a_host_is_drained_under_load_and_no_request_fails_or_repeats(fleet, partner, broker):
-    settings = f"{{mqtt: {{url: '{broker.url}'}}, limits: {{runs_per_minute: 100000}}}}"
+    settings = f"mqtt: {{url: '{broker.url}'}}\nlimits: {{runs_per_minute: 100000}}"
     a = fleet.add("a", settings, **FLOWS)
     until(lambda: homes(a)["a"] == {"plain", "logged", "pinned", "secret"}, "the homes")
     assert a.post("/api/hosts/a/drain", expect=409)["error"]["code"] == "cannot_drain"
     parked, parent = (a.wait(a.trigger(flow), "waiting")["id"] for flow in ("parks", "parent"))
     b = fleet.add("b", settings)
     fleet.together()
-    until(lambda: all(host.get("/api/status")["mqtt"]["connected"] for host in (a, b)), "the subscriptions")
+    until(lambda: all((host.get("/api/status")["mqtt"] or {}).get("connected") for host in (a, b)), "the subscriptions")
     device, enough, numbers, down = broker.device(), Event(), count(), Event()
 
     def balance():

@@ -59,7 +59,6 @@ class Membership(ClusterPort):
         """For each flow, the guard by which it now refuses input here, if any does."""
         self.lacks: dict[str, str] = {}
         """The replicated flows that this host could not run, and why."""
-        self.draining = False
         self.waiters: dict[str, Answer] = {}
         """Senders who wait to hear whether their message is a repeat, by its run."""
         self.due_ticks: dict[tuple[str, str], None] = {}
