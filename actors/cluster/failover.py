@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...engine.data.errors import Refusal
-from ...storage.tables import counts, log_positions
+from ...storage.tables import log_positions
 from ..base import clock
 from ..base.actor import log as logger
 from ..state.catalog import Catalog, Deployed
@@ -20,10 +20,10 @@ from ..state.context import HostContext
 from ..state.flow_log import FlowLog, not_home
 from ..transitions.cluster import log_holding
 from ..transitions.cluster.log_rows import State
+from .failures import Failures
 from .jetstream import JetStream, Unanswered, cause_of
 from .log_reading import Entry, LogReader, entry_in
 from .log_writing import Fenced, LogWriter
-from .passing_on import patience_s
 from .placement import Placement
 from .service import Service, woken
 
@@ -53,10 +53,10 @@ class _Held:
 
 
 class Failover(Service):
-    def __init__(self, context: HostContext, link: Callable[[], JetStream]) -> None:
+    def __init__(self, context: HostContext, link: Callable[[], JetStream], failures: Failures) -> None:
         """`link` gives the connection, or raises if there is none."""
         super().__init__(context)
-        self._link = link
+        self._link, self._failures = link, failures
         self._held: dict[str, _Held] = {}
         self._tasks: dict[tuple[str, str], asyncio.Task[None]] = {}
         self._flows: tuple[Catalog | None, list[Deployed]] = (None, [])
@@ -69,7 +69,7 @@ class Failover(Service):
         try:
             while True:
                 for log in cluster.logs.values():
-                    log.give_up(clock.monotonic() - patience_s(cluster))
+                    log.give_up(clock.monotonic() - cluster.patience_s)
                 if cluster.in_touch and (cluster.logs or self._replicated()):
                     self._look()
                 await woken(cluster.wakeups["failover"], _LOOK_S)
@@ -129,9 +129,7 @@ class Failover(Service):
     def _send_strays_home(self) -> None:
         with self.context.store.reading() as tx:
             for flow in (one.record.name for one in self._replicated() if one.record.name not in self.cluster.logs):
-                if self.cluster.home_elsewhere(flow) and any(
-                    counts.get(tx, "runs", flow, status) for status in log_holding.NOT_RUNNING
-                ):
+                if self.cluster.home_elsewhere(flow) and log_holding.has_strays(tx, flow):
                     self._start("strays", flow, self.commit, log_holding.send_strays_home, flow)
 
     # Getting a flow
@@ -227,7 +225,7 @@ class Failover(Service):
 
     async def _claim(self, flow: str, watch: _Watch, state: State | None = None) -> bool:
         writer, last, taken_from = (
-            LogWriter(self.context, self._link, flow, watch.sequence, watch.last),
+            LogWriter(self.context, self._link, self._failures, flow, watch.sequence, watch.last),
             watch.last,
             None,
         )

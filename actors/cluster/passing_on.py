@@ -20,18 +20,12 @@ from ..state.context import HostContext
 from ..state.flow_log import not_home
 from ..state.messages import Answer, Job, settle
 from ..transitions.cluster import inbox
-from ..transitions.cluster.membership import Membership
 from ..transitions.intake import accept
 from .service import Service
 
 _MOST_AT_ONCE, _MOST_BYTES = 256, 256 * 1024
 _TIMEOUT_S, _RETRY_S = 3, 0.05
 _PASSING = ("not_home", "not_confirmed", "shutting_down")
-
-
-def patience_s(cluster: Membership) -> float:
-    """For how long a sender is held before it gets a 503."""
-    return cluster.settings.failover_after + 10
 
 
 class _Input(NamedTuple):
@@ -116,7 +110,7 @@ class PassingOn(Service):
         for one, (run, row) in zip(batch, results, strict=True):
             if not ((error := _refusal(row)) and error.code in _PASSING):
                 self._taken_off(one).answer(run, error)
-            elif clock.monotonic() > one.since + patience_s(self.cluster):
+            elif clock.monotonic() > one.since + self.cluster.patience_s:
                 self._taken_off(one).answer(None, _no_home(flow))
             else:
                 continue

@@ -37,6 +37,8 @@ class ClusterPort:
         """For each replicated flow of which this store has a copy. The writer replaces it whole."""
         self.permits: dict[str, float] = {}
         """Until when, by the monotonic clock, workers may start each replicated flow's effects."""
+        self.patience_s = 0.0
+        """For how long a sender is held while a replicated flow has no home."""
         self.answers: dict[str, Callable[..., Awaitable[Any]]] = {}
         """What other hosts may ask this one."""
         self.mqtt_share = self.mqtt_suffix = ""

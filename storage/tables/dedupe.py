@@ -2,10 +2,12 @@
 
 import hashlib
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from ...engine.data.rows import from_row
-from ..layout import Table, key, parts
+from ...engine.data.values import unpack
+from ..layout import Table, key, parts, prefix
 from ..store import Tx
 
 
@@ -30,6 +32,12 @@ def get(tx: Tx, flow: str, identity: str, now: float) -> Seen | None:
 
 def put(tx: Tx, flow: str, identity: str, seen: Seen) -> None:
     tx.save(Table.DEDUPE, key(flow, identity), seen)
+
+
+def of_flow(tx: Tx, flow: str, most: int | None = None) -> list[tuple[str, str, float]]:
+    """Each identity, with its run and when it is forgotten."""
+    rows = islice(tx.scan(Table.DEDUPE, prefix(flow)), most)
+    return [(identity.decode(), *unpack(row)[:2]) for identity, row in rows]
 
 
 def dues(tx: Tx, after: bytes | None) -> Iterator[tuple[bytes, list[str]]]:

@@ -131,15 +131,19 @@ def test_a_home_that_is_cut_off_acknowledges_nothing_and_its_ticks_and_batches_m
 def test_durability_is_turned_on_and_off_with_nothing_lost_and_needs_a_cluster(fleet, partner, daemon):
     a, b = two_hosts(fleet, orders=ORDERS.replace("replicated", "local"))
     parked = a.wait(order(a, "parked", wait=True), "waiting")["id"]
+    before = order(b, "before")
+    partner.wait("/after")
     a.deploy("orders", ORDERS)
     a.wait(order(a, "replicated"), "completed")
+    until(lambda: a.get("/api/flows/orders")["durability"] == b.get("/api/flows/orders")["durability"], "the deploy")
     assert a.post("/api/flows/orders/move", {"to": "b"})["arrived"]
+    assert order(a, "before") == before
     b.deploy("orders", ORDERS.replace("replicated", "local"))
     order(b, "local")
-    partner.wait("/after", 2)
+    partner.wait("/after", 3)
     b.post(f"/api/runs/{parked}/signals/go", expect=202)
     b.wait(parked, "completed")
-    assert [call.query["n"] for call in partner.to("/before")] == ["1", "2", "3"]
+    assert [call.query["n"] for call in partner.to("/before")] == ["1", "2", "3", "4"]
 
     daemon.start()
     assert "needs a host that started with the setting 'cluster'" in str(daemon.deploy("orders", ORDERS, 400))

@@ -5,10 +5,10 @@ from typing import Any
 from ....engine.data.errors import Refusal
 from ....engine.records.runs import UNFINISHED
 from ....storage.layout import Table
-from ....storage.tables import counts, deadlines, envelopes, memory, replicated, runs, timers
+from ....storage.tables import counts, deadlines, dedupe, envelopes, memory, replicated, runs, timers
 from ...state.messages import transition
 from ...writer.commit import Commit
-from ..intake import expect_every
+from ..intake import accept, expect_every
 from ..reporting import events
 from . import membership, outbox, run_transfer
 
@@ -33,7 +33,7 @@ def hand_over(commit: Commit, flow: str, to: str, by: str, how: str) -> bool:
     # The new home tells the others, once it has everything.
     replicated.put_stamp(tx, row, stamp := outbox.next_stamp(commit, row), unshared=False)
     tx.save(*row, to)
-    outbox.post(commit, envelopes.to_home(flow), "flow", flow, (rows, armed, export, stamp))
+    outbox.post(commit, envelopes.to_home(flow), "flow", flow, (rows, armed, export, stamp, dedupe.of_flow(tx, flow)))
     events.event(commit, flow, "moved", f"handed over to the host {to} by {by}")
     events.audit(commit, by, how, "move", flow, to=to)
     changed(commit, flow)
@@ -41,7 +41,8 @@ def hand_over(commit: Commit, flow: str, to: str, by: str, how: str) -> bool:
 
 
 def take_over(commit: Commit, flow: str, content: Any) -> None:
-    rows, armed, export, stamp = content
+    rows, armed, export, stamp, *more = content
+    take_identities(commit, flow, more[0] if more else [])
     row = replicated.Row(Table.HOMES, flow.encode())
     replicated.put_stamp(commit.tx, row, stamp, unshared=False)
     commit.tx.save(*row, membership.of(commit).name)
@@ -54,6 +55,12 @@ def take_over(commit: Commit, flow: str, content: Any) -> None:
     for one in export:
         run_transfer.import_run(commit, one)
     events.event(commit, flow, "moved", f"taken over by the host {membership.of(commit).name}")
+
+
+def take_identities(commit: Commit, flow: str, identities: list[Any]) -> None:
+    for identity, run, until in identities:
+        if not dedupe.get(commit.tx, flow, identity, commit.now):
+            accept.remember(commit, flow, identity, run, until - commit.now)
 
 
 def deadlines_of(commit: Commit, flow: str) -> list[deadlines.Deadline]:

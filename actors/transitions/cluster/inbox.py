@@ -69,6 +69,7 @@ _OPEN: dict[str, Callable[[Commit, str, Any], None]] = {
     "outcome": _outcome,
     "retry": _retry,
     "flow": flow_handover.take_over,
+    "identities": flow_handover.take_identities,
 }
 
 

@@ -1,7 +1,10 @@
 """This host gets a copy of a replicated flow, works on it, and gives it up. Each step has a commit of its own."""
 
-from ....storage.layout import Table
-from ....storage.tables import counts, log_positions, replicated, runs
+from itertools import islice
+
+from ....storage.layout import Table, prefix
+from ....storage.store import Tx
+from ....storage.tables import counts, dedupe, envelopes, log_positions, replicated, runs
 from ....storage.tables.log_positions import Position
 from ...state.flow_log import FlowLog
 from ...state.messages import Permit, Recall, transition
@@ -12,7 +15,8 @@ from ..runs import leases
 from . import flow_handover, log_recording, log_restoring, log_rows, outbox, run_transfer
 from .log_rows import State
 
-NOT_RUNNING = ("queued", "waiting", "paused")
+_NOT_RUNNING = ("queued", "waiting", "paused")
+_MOST_STRAYS = 10_000  # in one commit
 
 
 @transition(alone=True)
@@ -85,12 +89,23 @@ def keep_as_local(commit: Commit, log: FlowLog) -> None:
     commit.after(_replace, commit, log.flow, None)
 
 
+def has_strays(tx: Tx, flow: str) -> bool:
+    """Runs and identities that were on another host than the home when the flow became replicated."""
+    has_runs = any(counts.get(tx, "runs", flow, status) for status in _NOT_RUNNING)
+    return has_runs or any(tx.keys(Table.DEDUPE, prefix(flow)))
+
+
 def send_strays_home(commit: Commit, flow: str) -> None:
-    """Runs that were on another host than the home when the flow became replicated."""
-    if flow not in commit.cluster.logs:
-        commit.write()
-        for run_id in list(runs.ids(commit.tx, [flow], NOT_RUNNING)):
-            run_transfer.send_home(commit, commit.known_run(run_id))
+    tx = commit.tx
+    if flow in commit.cluster.logs:
+        return
+    if identities := dedupe.of_flow(tx, flow, _MOST_STRAYS):
+        outbox.post(commit, envelopes.to_home(flow), "identities", flow, identities)
+    for identity, *_ in identities:
+        dedupe.delete(tx, flow, identity)
+    commit.write()
+    for run_id in list(islice(runs.ids(tx, [flow], _NOT_RUNNING), _MOST_STRAYS)):
+        run_transfer.send_home(commit, commit.known_run(run_id))
 
 
 def _arm(commit: Commit, flow: str) -> None:

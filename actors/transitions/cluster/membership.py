@@ -48,7 +48,7 @@ class Membership(ClusterPort):
     def __init__(self, settings: ClusterSettings, homes: dict[str, str]) -> None:
         super().__init__()
         self.settings, self.name = settings, _own_name(settings)
-        self.in_touch = False
+        self.in_touch, self.patience_s = False, settings.failover_after + 10
         self.error: str | None = None
         self.failing: dict[str, Streak] = {}
         """Each part of the link that failed at its last try. Only the link's thread uses it."""

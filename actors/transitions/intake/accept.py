@@ -17,7 +17,7 @@ from . import expect_every, labelling
 from .compose import compose
 
 _FORGET_EVERY_S = 10  # so that one commit forgets many
-_PASSED_ON_S = 60  # longer than a host keeps trying, beyond a failover
+_PASSED_ON_S = 60  # for a request that is on its way when its host gives up
 
 
 def accept(commit: Commit, message: Message, send: Callable[[Commit, Run, Message], None] | None = None) -> str:
@@ -85,8 +85,8 @@ def _store(commit: Commit, message: Message) -> Run:
     if identity := message.identity:
         remember(commit, run.flow, identity.digest, run.id, identity.remember_s)
         run.known_for_s = identity.remember_s
-    if message.order and (cluster := commit.cluster.settings):
-        remember(commit, run.flow, passed_on(run.id), run.id, cluster.failover_after + _PASSED_ON_S)
+    if message.order:
+        remember(commit, run.flow, passed_on(run.id), run.id, commit.cluster.patience_s + _PASSED_ON_S)
     flow = commit.catalog.known[run.flow].flow
     if flow.labels:
         labelling.from_message(commit, run, message.packed)
