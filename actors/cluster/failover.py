@@ -20,7 +20,6 @@ from ..state.context import HostContext
 from ..state.flow_log import FlowLog, not_home
 from ..transitions.cluster import log_holding
 from ..transitions.cluster.log_rows import State
-from .failures import Failures
 from .jetstream import JetStream, Unanswered, cause_of
 from .log_reading import Entry, LogReader, entry_in
 from .log_writing import Fenced, LogWriter
@@ -53,10 +52,10 @@ class _Held:
 
 
 class Failover(Service):
-    def __init__(self, context: HostContext, link: Callable[[], JetStream], failures: Failures) -> None:
+    def __init__(self, context: HostContext, link: Callable[[], JetStream]) -> None:
         """`link` gives the connection, or raises if there is none."""
         super().__init__(context)
-        self._link, self._failures = link, failures
+        self._link = link
         self._held: dict[str, _Held] = {}
         self._tasks: dict[tuple[str, str], asyncio.Task[None]] = {}
         self._flows: tuple[Catalog | None, list[Deployed]] = (None, [])
@@ -225,7 +224,7 @@ class Failover(Service):
 
     async def _claim(self, flow: str, watch: _Watch, state: State | None = None) -> bool:
         writer, last, taken_from = (
-            LogWriter(self.context, self._link, self._failures, flow, watch.sequence, watch.last),
+            LogWriter(self.context, self._link, flow, watch.sequence, watch.last),
             watch.last,
             None,
         )

@@ -22,8 +22,6 @@ _WORK = {
     "gate": "count credit and device commands",
     "silent hosts": "read the other hosts' heartbeats",
     "safeguards": "check what its replicated flows need",
-    "logs": "append to the logs of its replicated flows",
-    "failover": "take or hand over a replicated flow",
     "drain": "finish its drain",
 }
 

@@ -15,7 +15,6 @@ from ..state.flow_log import FlowLog, Unsent
 from ..state.messages import Permit
 from ..transitions.cluster import log_recording
 from ..transitions.cluster.log_recording import Cursor
-from .failures import Failures
 from .jetstream import JetStream, Unanswered, cause_of
 from .log_reading import Entry
 from .service import Service, woken
@@ -36,18 +35,11 @@ class LogWriter(Service):
     """For one epoch."""
 
     def __init__(
-        self,
-        context: HostContext,
-        link: Callable[[], JetStream],
-        failures: Failures,
-        flow: str,
-        sequence: int,
-        last: Entry | None,
+        self, context: HostContext, link: Callable[[], JetStream], flow: str, sequence: int, last: Entry | None
     ) -> None:
         super().__init__(context)
         self.epoch = last.epoch + 1 if last else 1
         self._link, self._flow, self._sequence = link, flow, sequence
-        self._failures = failures
         self._whole = bool(last and last.whole)
         self._number, self._sent_at, self._permit = 0, 0.0, 0.0
         self._lease_s = self.cluster.settings.failover_after * LEASE

@@ -73,7 +73,7 @@ class Cluster(Membership):
         self.full[flow] = scheduler.fullness()
 
     def wants_log(self, flow: Flow, settings: Settings) -> bool:
-        return (flow if "durability" in flow.model_fields_set else settings).durability == "replicated"
+        return flow.is_replicated(settings)
 
     def are_apart(self, commit: Commit, *flows: str) -> bool:
         return any(outbox.is_replicated(commit, flow) for flow in flows)

@@ -42,8 +42,8 @@ class Runner(Service):
         super().__init__(context)
         self.heartbeats, self.quotas = Heartbeats(context, emergency), Quotas(context)
         self._replication, self._ticks = Replication(context), Ticks(context)
+        self.failover, self.passing_on = Failover(context, self._link), PassingOn(context)
         self.grants, self._failures = Grants(context), Failures(context)
-        self.failover, self.passing_on = Failover(context, self._link, self._failures), PassingOn(context)
         self._drain, self._safeguards = Drain(context, self.move), Safeguards(context)
         self._jetstream: JetStream | None = None
         self._in_touch, self._closing = asyncio.Event(), asyncio.Event()

@@ -13,6 +13,7 @@ from ..reading.model import DAY_S, AnyCase, Expression, Model, Name, duration, r
 from ..settings.cluster import Durability, HostName
 from ..settings.limits import Limits, OnOutage, Overflow
 from ..settings.members import MemberId
+from ..settings.workspace import Settings
 from ..steps.base import Step, Steps
 from ..steps.label import Labels
 from ..triggers.registry import Triggers
@@ -70,6 +71,9 @@ class Flow(Model):
 
     def all_steps(self) -> Iterator[Step]:
         return iter(self.by_place.values())
+
+    def is_replicated(self, settings: Settings) -> bool:
+        return (self if "durability" in self.model_fields_set else settings).durability == "replicated"
 
     def config_in(self, config: dict[str, Any]) -> dict[str, Any]:
         return config if "" in self.config else {key: config[key] for key in self.config if key in config}

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...engine.data.rows import from_row
 from ...engine.data.values import unpack
@@ -34,7 +34,7 @@ def put(tx: Tx, flow: str, identity: str, seen: Seen) -> None:
     tx.save(Table.DEDUPE, key(flow, identity), seen)
 
 
-def of_flow(tx: Tx, flow: str, most: int | None = None) -> list[tuple[str, str, float]]:
+def of_flow(tx: Tx, flow: str, most: int | None = None) -> list[tuple[Any, ...]]:
     """Each identity, with its run and when it is forgotten."""
     rows = islice(tx.scan(Table.DEDUPE, prefix(flow)), most)
     return [(identity.decode(), *unpack(row)[:2]) for identity, row in rows]

@@ -111,6 +111,7 @@ def test_a_home_that_is_cut_off_acknowledges_nothing_and_its_ticks_and_batches_m
     child = "{durability: local, steps: [return: '{{ input }}']}"
     a = fleet.add("a", "durability: replicated", FAST, via_proxies=True, all=everything, child=child)
     home_is(a, "all", "a")
+    assert "not_replicated" in [problem["code"] for problem in a.get("/api/status")["problems"]]
     b = fleet.add("b", "durability: replicated", FAST)
     fleet.together()
     a.hook("all", 1), b.hook("all", 2)

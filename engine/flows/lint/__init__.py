@@ -45,6 +45,7 @@ class Linter:
         limits = self._site.settings.limits_of(flow.limits)
         found = {
             *self._wires.check(flow, limits),
+            *self._wires.local_children(flow, self._site.settings),
             *open_triggers(flow, source, self._site),
             *foreign_crons(flow, source),
             *self._filters.covered_commands(flow),

@@ -18,6 +18,7 @@ Code = Literal[
     "no_secret",
     "no_sender",
     "no_value",
+    "not_replicated",
     "plain_text",
     "refresh_token",
     "same_page",

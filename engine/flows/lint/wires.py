@@ -5,8 +5,9 @@ from functools import cached_property
 
 from ...data.errors import suggest
 from ...settings.limits import Limits
+from ...settings.workspace import Settings
 from ...steps.base import Step
-from ...steps.send import Emit
+from ...steps.send import Emit, RunFlow
 from ..flow import Flow
 from ..wiring import Wiring, describe_cycle, fixed_target
 from .cycles import Groups
@@ -41,6 +42,13 @@ class Wires:
         if flow.on.failure or any(step.kind in _SENDING for step in flow.all_steps()):
             yield from self._loose_ends(flow)
             yield from self._cycle(flow, limits)
+
+    def local_children(self, flow: Flow, settings: Settings) -> Iterator[Finding]:
+        for step in flow.all_steps() if flow.is_replicated(settings) else ():
+            child = self._wiring.flows.get(fixed_target(step) or "") if isinstance(step, RunFlow) else None
+            if child and not child.is_replicated(settings):
+                why = "so its runs are lost with their host, and a parent that waits for one does not go on"
+                yield Finding(step.line, "not_replicated", f"{child.name} is not replicated, {why}")
 
     def _loose_ends(self, flow: Flow) -> Iterator[Finding]:
         for failure in flow.on.failure:
