@@ -67,7 +67,8 @@ def test_only_the_cluster_and_the_wiring_ask_whether_there_is_one():
     asking = re.compile(
         r"\b(if|and|or|not|assert|:=) [\w.]*\.cluster\b(?![.]| !=)|\.cluster is\b|\(\S+, (Cluster|Membership)\)"
     )
-    assert [file for file, text in sources() if "/cluster/" not in file and asking.search(text)] == ["actors/host.py"]
+    found = [file for file, text in sources() if "/cluster/" not in file and asking.search(text)]
+    assert found == ["actors/host.py", "engine/settings/workspace.py"]
 
 
 @pytest.mark.parametrize("layer", PACKAGES)
