@@ -1,37 +1,16 @@
 """Three hosts on three NATS servers: how fast a stop spreads, how slow calls scale, and the traffic that it takes."""
 
 import asyncio
-import json
 import signal
-import tempfile
 import time
-from contextlib import ExitStack, asynccontextmanager, closing
-from pathlib import Path
 
 import uvloop
-from harness import Sink, serving, until
+from harness import Sink, cluster
 
-from support.nats_servers import NatsServers
-
-LIMITS = "limits: {runs_per_minute: 10000000, waiting_runs: 1000000, max_age: 1h}"
 SLOW_CALL_S = 0.25
 SLOW_RUNS = 1500
 TRAFFIC_RUNS = 1000
 IDLE_S = 20
-
-
-@asynccontextmanager
-async def cluster(size, **flows):
-    with tempfile.TemporaryDirectory() as root, closing(NatsServers(Path(root), 3)) as nats, ExitStack() as stack:
-        files = {f"{name}.yaml": text for name, text in flows.items()}
-        settings = (f"{LIMITS}\ncluster: {json.dumps({'nats': nats.urls, 'host': name})}" for name in "abc"[:size])
-        hosts = [stack.enter_context(serving(files | {"fuseway.yaml": text}, "--workers", "1")) for text in settings]
-        await until(lambda: all(up(host) == size for host in hosts))
-        yield nats, hosts
-
-
-def up(host):
-    return sum(other["state"] == "up" for other in host.api("GET", "/api/hosts")["items"])
 
 
 async def stops():

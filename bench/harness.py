@@ -8,15 +8,18 @@ import sys
 import tempfile
 import time
 import urllib.request
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, closing, contextmanager, suppress
 from pathlib import Path
 
 import httptools
+
+from support.nats_servers import NatsServers
 
 PATIENCE_S = 120
 CONNECTIONS = 64
 BODY = '{"id": "%s", "device": "d17", "temp": 21.5, "pad": "' + "x" * 235 + '"}'
 RAISED_LIMITS = "limits: {runs_per_minute: 10000000, concurrent_runs: 128, waiting_runs: 100000}"
+_CLUSTER_LIMITS = "limits: {runs_per_minute: 10000000, waiting_runs: 1000000, max_age: 1h}"
 _DATA_STEPS = """
 on: {webhook: {}}
 steps:
@@ -187,6 +190,29 @@ def serving(files, *options):
             yield daemon
         finally:
             daemon.kill()
+
+
+@asynccontextmanager
+async def cluster(size, limits=_CLUSTER_LIMITS, **flows):
+    """Three NATS servers, and the hosts a, b and c, or the first of them."""
+    with tempfile.TemporaryDirectory() as root, closing(NatsServers(Path(root), 3)) as nats, ExitStack() as stack:
+        files = {f"{name}.yaml": text for name, text in flows.items()}
+        settings = (f"{limits}\ncluster: {json.dumps({'nats': nats.urls, 'host': name})}" for name in "abc"[:size])
+        hosts = [stack.enter_context(serving(files | {"fuseway.yaml": text}, "--workers", "1")) for text in settings]
+        await until(lambda: all(_hosts_up(host) == size for host in hosts))
+        yield nats, hosts
+
+
+def _hosts_up(host):
+    return sum(other["state"] == "up" for other in host.api("GET", "/api/hosts")["items"])
+
+
+async def home_of(flow, hosts):
+    def name():
+        return hosts[0].api("GET", f"/api/flows/{flow}")["home"]
+
+    await until(name)
+    return hosts["abc".index(name())]
 
 
 async def until(condition):
