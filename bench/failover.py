@@ -41,7 +41,9 @@ async def failover(parked):
 
 async def main(parked=10_000, repeats=3):
     for _ in range(repeats):
-        print(f"with {parked:,} parked runs, a survivor's first call came {await failover(parked):.1f} s after the kill")
+        print(
+            f"with {parked:,} parked runs, a survivor's first call came {await failover(parked):.1f} s after the kill"
+        )
 
 
 uvloop.run(main(*map(int, sys.argv[1:])))

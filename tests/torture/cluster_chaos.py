@@ -194,7 +194,9 @@ class ClusterChaos:
         for flow in FLOWS:
             self._finish(flow, ledger.messages(flow))
         hosts = list(self._hosts.values())
-        self._until(lambda: not any(host.counts()[s] for host in hosts for s in ("queued", "running", "waiting")), "rest")
+        self._until(
+            lambda: not any(host.counts()[s] for host in hosts for s in ("queued", "running", "waiting")), "rest"
+        )
         for flow in FLOWS:
             totals[flow] = ledger.close(flow)
             assert hosts[0].items(f"/api/flows/{flow}/memory")[0]["value"] == totals[flow], f"the counter of {flow}"
