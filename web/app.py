@@ -35,6 +35,7 @@ from .api import (
 )
 from .auth.callers import Tokens, authorize
 from .auth.sessions import Sessions
+from .base import every_host
 from .base.replies import Reply, internal_error, refused
 from .console import (
     approval_pages,
@@ -50,7 +51,7 @@ from .console import (
     run_pages,
     signing_in,
 )
-from .console.rendering import is_page, refusal_page
+from .console.rendering import count_unread, is_page, refusal_page
 from .forwarding import Elsewhere, check_is_here, forward, serve_forwarded
 from .ingress import device_routes, waiting
 from .ingress.routes import IngressRoutes
@@ -114,8 +115,9 @@ def build_app(host: Host, tokens: Tokens, sessions: Sessions) -> ASGIApp:
         map_pages,
         connection_pages,
     ):
-        api.include_router(module.router, include_in_schema=False)
+        api.include_router(module.router, include_in_schema=False, dependencies=[Depends(count_unread)])
     host.cluster.answers.update(
+        part=partial(every_host.answer, host),
         http=partial(serve_forwarded, api),
         approvals=partial(approvals.waiting_here, host),
         ended_by_stop=partial(stop.ended_by_stop, host),

@@ -99,7 +99,8 @@ class Commands:
     async def ended_by_stop(self, by: By, retry: bool) -> tuple[list[str], int]:
         """This host's, which nobody has retried since; and how many of them were retried now."""
         with self._host.store.reading() as tx:
-            ended = [run.decode() for run in tx.keys(Table.STOPPED)]
+            ended, stale = [run.decode() for run in tx.keys(Table.STOPPED)], self._host.cluster.stale_flows()
+            ended = [one for one in ended if not stale or ((run := runs.get(tx, one)) and run.flow not in stale)]
 
         def later(_tx: Tx, after: str | None) -> Iterator[str]:
             return (run for run in ended if retry and run > (after or ""))
@@ -164,9 +165,10 @@ class Commands:
         return await self._change(by, "map", name, save, name, key, value, key=key)
 
     async def retry_blocked(self, by: By, name: str, key: str) -> Tally:
-        return await self._change_all(
-            by, "retry", f"map={name}", lambda tx, after: maps.blocked(tx, name, key, after), map_changes.retry_blocked
-        )
+        def blocked(tx: Tx, after: str | None) -> Iterator[str]:
+            return finding.true_blocked(tx, name, key, self._host.cluster.stale_flows(), after)
+
+        return await self._change_all(by, "retry", f"map={name}", blocked, map_changes.retry_blocked)
 
     async def delete_entry(self, by: By, name: str, key: str, saw: Precondition) -> None:
         delete = _if_as_seen(saw, lambda tx: tags.entry(tx, name, key), map_changes.delete)

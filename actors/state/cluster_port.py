@@ -4,6 +4,7 @@ A method that takes a `commit` is called inside that commit, by a transition.
 """
 
 from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
 from typing import Any
 
 from ...engine.data.errors import Refusal
@@ -18,11 +19,14 @@ from ...storage.tables.flows import FlowRecord
 from ...storage.tables.grants import KeptTokens
 from .catalog import Deploy
 from .messages import Job, Offer
+from .whereabouts import Whereabouts
 
 
 class ClusterPort:
     def __init__(self) -> None:
         self.settings: ClusterSettings | None = None
+        self.name = ""
+        """This host's, in a cluster."""
         self.in_touch = True
         self.holding = False
         """The cluster may have been stopped without this host's knowledge, so nothing starts or leaves."""
@@ -99,9 +103,25 @@ class ClusterPort:
         """By host, from the others that answer in time."""
         return {}
 
-    async def holder(self, kind: str, wanted: str) -> str | None:
-        """The other host that has this run or letter."""
+    def other_hosts(self) -> list[str]:
+        """All that the cluster knows, in reach or not."""
+        return []
+
+    def stale_flows(self) -> frozenset[str]:
+        """Replicated flows whose copy here may not be the true one. Only their completed runs count."""
+        return frozenset()
+
+    def ask_each(self, hosts: list[str], question: str, *arguments: Any, timeout_s: float) -> Future[dict[str, Any]]:
+        """As `ask_all`, for any thread."""
+        raise _single()
+
+    async def locate(self, kind: str, wanted: str) -> Whereabouts | None:
+        """Where a run or a letter is, unless this is a single host."""
         return None
+
+    async def keep_for_run(self, where: Whereabouts, by: tuple[str, str], action: str, *arguments: Any) -> bool:
+        """Keeps a signal or a cancel until its run has arrived somewhere. True if it could be done at once."""
+        raise _single()
 
     async def set_credit(self, balance: int | None, more: int) -> bool:
         """Whether the cluster keeps the balance."""

@@ -40,8 +40,8 @@ from ...storage.tables.logs import Entry
 from ..base import clock
 from .catalog import Catalog
 from .flags import Flags
+from .flow_evidence import Evidence
 
-_SAMPLE = 100
 _MOST_MESSAGE = 300
 _MOST_GENERATIONS = 100
 
@@ -78,6 +78,12 @@ class Explainer:
 
     def __init__(self, sources: Sources, tx: Tx, sees_data: Callable[[str], bool] = lambda _flow: False) -> None:
         self._catalog, self._flags, self._tx, self._sees_data = sources.catalog, sources.flags, tx, sees_data
+        self._evidence: dict[str, Evidence] = {}
+
+    def evidence(self, flow: str) -> Evidence:
+        if flow not in self._evidence:
+            self._evidence[flow] = Evidence(self._catalog, self._tx, flow, lambda name: self._ended_by_stop[name])
+        return self._evidence[flow]
 
     def evidence_for_alert(self, kind: str, flow: str | None, subject: str = "") -> Entry:
         facts: list[str] = []
@@ -100,7 +106,7 @@ class Explainer:
         return {"facts": facts, "remedies": advised}
 
     def flow(self, name: str) -> Explanation:
-        tx, stop = self._tx, self._flags.stop
+        tx, stop, evidence = self._tx, self._flags.stop, self.evidence(name)
         if pause := guards.get_pause(tx, name):
             since = format_time(pause.since)
             summary = (
@@ -109,34 +115,33 @@ class Explainer:
             facts = self._loop(name) if pause.reason == "runs_per_minute" else self._commonest_error(name)
             advised = remedies.of_pause(name, pause.reason, self._catalog.known[name].rules.overflow)
         else:
-            recent = Counter(run.status for run in self._latest(name, STATUSES))
+            recent = Counter(status for _, status in evidence.recent)
             tally = ", ".join(f"{number} {status}" for status, number in recent.most_common())
             summary = f"is active; of its last {_counted(recent.total(), 'run')}: {tally}" if recent else "has no runs"
             facts, advised = self._commonest_error(name), []
-            for alert in self._recent_alerts(name):
-                facts += [f"Alert {alert['id']}: {alert['message']}.", *alert["facts"]]
+            for alert in evidence.alerts:
+                where = f"@{alert['host']}" if "host" in alert else ""
+                facts += [f"Alert {alert['id']}{where}: {alert['message']}.", *alert["facts"]]
                 # What is undelivered is advised on as it stands now, not as it stood then.
                 advised += [
                     (advice, command) for advice, command in alert["remedies"] if " retry " not in (command or "")
                 ]
-        for trigger in self._catalog.known[name].flow.on.fetching if self._sees_data(name) else ():
-            if why := cursors.failure(tx, name, trigger.kind):
-                facts.insert(0, f"Its {trigger.kind} trigger fails with: {why}")
-        for event in islice(logs.events(name).newest(tx), _SAMPLE) if self._sees_data(name) else ():
-            if event["kind"] == "label_skipped":
-                facts.append(f"In {_counted(event['count'], 'run')}, such as {event['run']}, {event['message']}.")
+        for kind, why in evidence.fetch_failures if self._sees_data(name) else ():
+            facts.insert(0, f"Its {kind} trigger fails with: {why}")
+        for event in evidence.skipped_labels if self._sees_data(name) else ():
+            facts.append(f"In {_counted(event['count'], 'run')}, such as {event['run']}, {event['message']}.")
         if (undone := self.undelivered(name)).summary:
             summary, facts = f"has {undone.summary}, and {summary}", undone.facts + facts
             advised[bool(pause) : bool(pause)] = undone.remedies
         if stop:
             facts.insert(0, f"The emergency stop holds since {format_time(stop.since)}, by {stop.by} ({stop.how}).")
             advised.insert(0, remedies.LIFT_STOP)
-        if waiting := counts.get(tx, "runs", name, "queued"):
+        if waiting := evidence.count("queued"):
             facts.append(f"Waiting to start: {_counted(waiting, 'message')}.")
-        if (gathered := batches.gathering(tx, name))["messages"]:
+        if (gathered := evidence.figures).get("messages"):
             where = "an open batch" if gathered["batches"] == 1 else f"{gathered['batches']} open batches"
             facts.append(f"Gathering: {_counted(gathered['messages'], 'message')} in {where}.")
-        if held := {reason: number for (reason,), number in counts.under(tx, "letters", name).items() if number}:
+        if held := evidence.letters:
             facts.append(f"Dead letters: {', '.join(f'{number} {reason}' for reason, number in held.items())}.")
             advised += [remedies.of_letters(name)] * bool(held.keys() - {*undelivered.NEVER_STARTED, "unreadable"})
         each_once: dict[str, Remedy] = {}
@@ -146,24 +151,25 @@ class Explainer:
 
     def undelivered(self, flow: str) -> Explanation:
         """What the flow accepted and has not done. The summary is empty if there is nothing."""
-        undone, deployed = undelivered.of_flow(self._tx, flow), self._catalog.known[flow]
+        evidence, deployed = self.evidence(flow), self._catalog.known[flow]
+        undone = undelivered.Undelivered(*map(evidence.count, undelivered.Undelivered._fields))
         parts, facts, advised = [], list[str](), list[Remedy]()
         if undone.dropped:
             parts.append(f"{_counted(undone.dropped, 'undelivered message')} that never started")
             facts += [f"{undone.evicted} of them lost their dead letter, and can still be retried."] * bool(
                 undone.evicted
             )
-            overloaded = undone.dropped > counts.get(self._tx, "letters", flow, "rejected")
+            overloaded = undone.dropped > evidence.letters.get("rejected", 0)
             advised += remedies.of_dropped(flow, deployed.rules.overflow if overloaded else None)
         if undone.failed > 0:
             parts.append(_counted(undone.failed, "failed run"))
             errors = [self._shown(flow, error) for error in self._errors(flow)]
             mending = remedies.of_failures(errors, flow, waits_out_outages=deployed.waits_out_outages)
-            outdated = any(map(self._catalog.has_newer, self._latest(flow, ["failed"])))
+            outdated = any(has_newer for *_, has_newer in evidence.failures)
             advised += remedies.first(remedies.on_latest(flow), mending) if outdated else mending
-            if not outdated and any(map(self._catalog.has_newer, islice(self._latest(flow, ["completed"]), 1))):
+            if not outdated and any(has_newer for _, has_newer in evidence.last_completed):
                 advised.append(remedies.of_bad_deploy(flow))  # no run has completed since
-        if stopped := self._ended_by_stop[flow] * (not self._flags.stop):
+        if stopped := evidence.count("stopped") * (not self._flags.stop):
             parts.append(f"{_counted(stopped, 'run')} that the emergency stop ended")
             advised.append(("Continue the runs that the stop ended", remedies.LIFT_STOP[1]))
         if undone.waiting_for_server:
@@ -206,8 +212,8 @@ class Explainer:
         facts += [f"{field['field']}: {field['why']}" for field in error.get("fields", [])[:5]]
         facts += [f"The call was tried {_counted(error['attempts'], 'time')}."] if "attempts" in error else []
         facts += [f"It came by {' → '.join([*run.chain, run.flow])}."] if run.chain else []
-        failed = [other for other in self._latest(culprit.flow, ["failed"]) if other.error]
-        if (alike := sum(_kind_of(other.error or {}) == _kind_of(error) for other in failed)) > 1:
+        failed = [other for _, other, *_ in self.evidence(culprit.flow).failures if other]
+        if (alike := sum(_kind_of(other) == _kind_of(error) for other in failed)) > 1:
             facts.append(f"{alike} of the last {len(failed)} failures of {culprit.flow} are alike.")
         facts += self._undoing(run)
         if run.letter_fate == "discarded":
@@ -258,7 +264,7 @@ class Explainer:
         run = runs.get(self._tx, letter.run)
         assert run
         summary, facts, advised = self.run(run)
-        if (alike := counts.get(self._tx, "letters", letter.flow, letter.reason)) > 1:
+        if (alike := self.evidence(letter.flow).letters.get(letter.reason, 0)) > 1:
             command = f"fuseway dead-letters replay --flow {quote(letter.flow)} --reason {letter.reason}"
             advised.insert(1, (f"Or replay all {alike} with this reason", command))
         return Explanation(summary, facts, advised)
@@ -322,20 +328,7 @@ class Explainer:
         return feeds.get(self._tx, run.id, feeds.name_of(position))
 
     def _errors(self, flow: str) -> list[Error]:
-        return [run.error for run in self._latest(flow, ["failed"]) if run.error and run.letter_fate != "discarded"]
-
-    def _recent_alerts(self, flow: str) -> list[Entry]:
-        since = clock.now() - QUIET_S
-        recent = (alert for alert in islice(logs.ALERTS.newest(self._tx), _SAMPLE) if alert["last_at"] > since)
-        return [
-            alert
-            for alert in recent
-            if alert["flow"] == flow and alert["kind"] != "flow_paused" and not alert.get("resolved_at")
-        ][:3]
-
-    def _latest(self, flow: str, statuses: tuple[str, ...] | list[str]) -> Iterator[Run]:
-        for found in islice(runs.ids(self._tx, [flow], statuses, backwards=True), _SAMPLE):
-            yield from filter(None, [runs.get(self._tx, found)])
+        return [error for _, error, discarded, _ in self.evidence(flow).failures if error and not discarded]
 
     def _failed_children(self, run: Run) -> Iterator[Run]:
         while run.error and run.error["code"] == "child_failed" and self._sees_data(run.flow):
@@ -365,21 +358,11 @@ class Explainer:
         return [f"{share} {self._describe(flow, error)}", *rest]
 
     def _loop(self, flow: str) -> list[str]:
-        sources: Counter[str] = Counter()
-        for run in self._latest(flow, STATUSES):
-            sources[" → ".join([*run.chain, flow]) if run.chain else self._trigger_of(run)] += 1
+        sources = Counter(way for _, way in self.evidence(flow).ways)
         shares = [
             f"{number} of its last {sources.total()} runs came by {way}." for way, number in sources.most_common(2)
         ]
         return shares + self._cycle(flow)
-
-    def _trigger_of(self, run: Run) -> str:
-        try:
-            trigger = unpack(inputs.get(self._tx, run.id))[1]
-        except Damaged:
-            return "a way that is no longer recorded"
-        by_flow = str(trigger.get("headers", {}).get("user-agent")).startswith("fuseway/")
-        return f"its {trigger['kind']} trigger" + (", called by a flow's http step" if by_flow else "")
 
     def _cycle(self, flow: str) -> list[str]:
         known = self._catalog.flows

@@ -13,7 +13,7 @@ from ...engine.records.runs import STATUSES, Run
 from ...engine.steps.label import label_value
 from ...storage.checksums import Damaged
 from ...storage.store import Store, Tx
-from ...storage.tables import batches, counts, dedupe, inputs, labels, runs
+from ...storage.tables import batches, counts, dedupe, inputs, labels, maps, runs
 from ...storage.tables.labels import Label
 
 BUDGET = 20_000  # runs looked at in one transaction
@@ -41,16 +41,17 @@ class Wanted:
     as_of: float | None = None
     """When the caller looked. A run that has come, been sent back or ended since is left out."""
     at_most: int | None = None
+    stale: frozenset[str] = frozenset()
+    """Flows whose runs, unless completed, may be old copies of another host's."""
 
     def was_seen(self, run: Run) -> bool:
-        return self.as_of is None or run.changed_at <= self.as_of
+        return (self.as_of is None or run.changed_at <= self.as_of) and is_true_copy(run.flow, run.status, self.stale)
 
     def chosen(self, matching: Iterable[str]) -> list[str]:
         """The ids for a bulk change, oldest first."""
         ids = sorted(matching)
         if self.at_most is not None and len(ids) > self.at_most:
-            message = f"{len(ids)} match now, more than the {self.at_most} that you saw, so nothing was done"
-            raise Refusal(412, "changed", message, count=len(ids))
+            raise more_than_seen(len(ids), self.at_most)
         return ids
 
     @property
@@ -58,13 +59,41 @@ class Wanted:
         return bool(self.labels or self.text)
 
 
+def more_than_seen(count: int, at_most: int) -> Refusal:
+    message = f"{count} match now, more than the {at_most} that you saw, so nothing was done"
+    return Refusal(412, "changed", message, count=count)
+
+
+def is_true_copy(flow: str, status: str, stale: frozenset[str]) -> bool:
+    return flow not in stale or status == "completed"
+
+
+def held(tx: Tx, stale: frozenset[str], *, letters: bool = False) -> dict[tuple[str, ...], int]:
+    """How many runs there are by flow and status, or letters by flow and reason."""
+    counted = counts.under(tx, "letters" if letters else "runs")
+    return {name: n for name, n in counted.items() if is_true_copy(name[0], name[1], stale)} if stale else counted
+
+
+def true_blocked(tx: Tx, name: str, key: str, stale: frozenset[str], after: str | None = None) -> Iterator[str]:
+    """The runs that failed for want of a map's entry."""
+    blocked = maps.blocked(tx, name, key, after)
+    return (one for one in blocked if not stale or ((run := runs.get(tx, one)) and run.flow not in stale))
+
+
 def page(tx: Tx, wanted: Wanted, cursor: str | None, limit: int) -> tuple[list[Run], str | None]:
     """Gives the next page's cursor too. A page is short, or empty, if the budget ends first."""
-    search, found, reached = Search(tx, wanted), list[Run](), None
+    found, more = page_with_places(tx, wanted, cursor, limit)
+    return list(found.values()), more
+
+
+def page_with_places(tx: Tx, wanted: Wanted, cursor: str | None, limit: int) -> tuple[dict[str, Run], str | None]:
+    """Each run is under the cursor that comes after it."""
+    search, found, reached = Search(tx, wanted), dict[str, Run](), None
     for place, run in search.walk(cursor):
         if run and len(found) == limit:
             return found, reached
-        found += [run] if run else []
+        if run:
+            found[place] = run
         reached = place
         if search.spent >= BUDGET:
             return found, reached
@@ -82,7 +111,7 @@ def every(store: Store, wanted: Wanted) -> Iterator[str]:
 
 
 def count(store: Store, wanted: Wanted) -> int:
-    if wanted != Wanted(wanted.flows, wanted.readable, wanted.statuses, wanted.every_flow):
+    if wanted != Wanted(wanted.flows, wanted.readable, wanted.statuses, wanted.every_flow, at_most=wanted.at_most):
         return sum(1 for _ in every(store, wanted))
     with store.reading() as tx:
         return sum(counts.get(tx, "runs", flow, status) for flow in wanted.flows for status in wanted.statuses)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 CONNECT_TIMEOUT_S = 5
 ANSWER_TIMEOUT_S = 120
 MAX_PAGE = 1000
+_BULK_FIGURES = frozenset({"retried", "cancelled", "replayed", "discarded"})
 
 
 def _connection(scheme: str, netloc: str) -> "HTTPConnection":
@@ -46,6 +47,9 @@ class Api:
 
     def __init__(self, find: Callable[[], Daemon]) -> None:
         self._find = find
+        self.missing: dict[str, str] = {}
+        """The hosts of a cluster that gave no part of some answer, and why."""
+        self.changed_partly = False
 
     @cached_property
     def daemon(self) -> Daemon:
@@ -64,14 +68,15 @@ class Api:
     def collect(self, path: str, limit: int | None = None, **query: object) -> dict[str, Any]:
         """Joins a list's pages into one, of up to `limit` items."""
         items: list[Any] = []
-        cursor = None
+        cursor, silent = None, set[str]()
         while True:
             size = MAX_PAGE if limit is None else min(MAX_PAGE, limit - len(items))
             page = self.get(path, limit=size, cursor=cursor, **query)
             items += page["items"]
             cursor = page["next"]
+            silent.update(page.get("unreachable", ()))
             if cursor is None or (limit is not None and len(items) >= limit):
-                return {**page, "items": items}
+                return {**page, "items": items} | ({"unreachable": sorted(silent)} if silent else {})
 
     def request(self, method: str, path: str, body: bytes | None = None, content_type: str = "application/json") -> Any:
         # Imported for its effect: it lets integers of any allowed size be read and printed. Its parse_json is
@@ -86,6 +91,7 @@ class Api:
         except (ValueError, RecursionError):
             answer = None
         if status < 300 and isinstance(answer, dict):
+            self._note_missing(method, answer)
             return answer
         error = answer.get("error") if isinstance(answer, dict) else None
         if not isinstance(error, dict) or "message" not in error:
@@ -96,6 +102,14 @@ class Api:
         refusal = Refusal(status, str(error.pop("code", "")), str(error.pop("message")))
         refusal.facts.update(error)
         raise refusal
+
+    def _note_missing(self, method: str, answer: dict[str, Any]) -> None:
+        silent, refused = answer.get("unreachable"), answer.get("refused")
+        missing = dict.fromkeys(silent, "did not answer") if isinstance(silent, list) else {}
+        missing |= {host: f"refused ({why})" for host, why in refused.items()} if isinstance(refused, dict) else {}
+        self.missing |= missing
+        self.changed_partly |= bool(missing) and method == "POST" and not _BULK_FIGURES.isdisjoint(answer)
+        self.changed_partly |= bool(missing) and method == "PUT" and bool(answer.get("retried"))
 
     def _exchange(self, method: str, path: str, body: bytes | None, content_type: str) -> tuple[int, bytes]:
         from http.client import HTTPException

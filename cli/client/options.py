@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import typer
 
 from ...engine.data.errors import Refusal
-from ..terminal.output import Failure
+from ..terminal.output import Failure, say
 from .api import Api
 from .discovery import find_daemon
 
@@ -34,7 +34,14 @@ def connected(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def call(url: str | None, token: str | None, data: Path | None, **arguments: Any) -> None:
-        command(Api(lambda: find_daemon(url, token, data)), **arguments)
+        api = Api(lambda: find_daemon(url, token, data))
+        try:
+            command(api, **arguments)
+        finally:
+            for host, why in sorted(api.missing.items()):
+                say(("warning: ", "yellow"), f"the host {host} {why}, so what it keeps is left out", err=True)
+        if api.changed_partly:
+            raise typer.Exit(1)
 
     parameters = list(inspect.signature(command).parameters.values())[1:] + [
         inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)

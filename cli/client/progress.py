@@ -36,8 +36,9 @@ def _watch(api: Api, title: str, over: threading.Event) -> None:
 
     columns = (title, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
     with suppress(Refusal, Failure), Progress(*columns, console=Console(stderr=True), transient=True) as progress:
-        bar = progress.add_task(title, total=None)
+        bar, total = progress.add_task(title, total=None), 0
         while not over.is_set():
             if jobs := api.get("/status")["bulk"]:
-                progress.update(bar, completed=jobs[-1]["done"], total=jobs[-1]["total"])
+                total = max(total, jobs[-1]["total"])  # a host that has done its part no longer lists it
+                progress.update(bar, completed=total - jobs[-1]["total"] + jobs[-1]["done"], total=total)
             over.wait(_LOOK_EVERY_S)

@@ -28,7 +28,7 @@ def alerts(
 def _row(alert: dict[str, Any]) -> list[Part]:
     raised, severity = local_time(alert["at"]), state("resolved" if alert.get("resolved_at") else alert["severity"])
     return [
-        str(alert["id"]),
+        f"{alert['id']}@{alert['host']}" if "host" in alert else str(alert["id"]),
         raised,
         severity,
         alert["kind"],

@@ -20,11 +20,11 @@ _SUBJECT = typer.Argument(
 def why(api: Api, subject: Annotated[str, _SUBJECT], as_json: AsJson = False) -> None:
     """Explain what happened, and how to mend it."""
     refusals = []
-    for path in _readings(api, subject):
+    for path, host in _readings(api, subject):
         try:
-            explanation = api.get(f"{path}/why")
+            explanation = api.get(f"{path}/why", host=host)
         except Refusal as refusal:
-            if refusal.status != 404:
+            if refusal.status != 404 and refusal.code != "host_unreachable":
                 raise
             refusals.append(refusal)
         else:
@@ -32,14 +32,15 @@ def why(api: Api, subject: Annotated[str, _SUBJECT], as_json: AsJson = False) ->
     raise refusals[0]
 
 
-def _readings(api: Api, subject: str) -> Iterator[str]:
-    """The things that the word could name, the likeliest first."""
+def _readings(api: Api, subject: str) -> Iterator[tuple[str, str | None]]:
+    """The things that the word could name, the likeliest first. An alert of a cluster comes with its host."""
     if re.fullmatch("[0-9a-fA-F]{24}", subject):
-        yield from (f"/runs/{subject.lower()}", f"/dead-letters/{subject.lower()}")
-    elif re.fullmatch("[0-9]{1,15}", subject):
-        yield f"/alerts/{subject}"
-    yield f"/flows/{segment(subject)}"
-    yield from (f"/alerts/{alert['id']}" for alert in api.get("/alerts")["items"] if alert["kind"] == subject)
+        yield from ((f"/{kind}/{subject.lower()}", None) for kind in ("runs", "dead-letters"))
+    elif numbered := re.fullmatch(r"([0-9]{1,15})(?:@([\w-]+))?", subject):
+        yield f"/alerts/{numbered[1]}", numbered[2]
+    yield f"/flows/{segment(subject)}", None
+    alerts = api.get("/alerts")["items"]
+    yield from ((f"/alerts/{alert['id']}", alert.get("host")) for alert in alerts if alert["kind"] == subject)
 
 
 def print_explanation(explanation: dict[str, Any], indent: str = "") -> None:

@@ -108,7 +108,7 @@ async def waiting_here(host: Host, member: str) -> list[dict[str, Json]]:
                 Question(asked, run.flow, "waiting").view()
                 for run in filter(None, (runs.get(tx, one) for one in approvals.asking(tx, member)))
                 for asked in approvals.waiting(tx, run, time.time())
-                if member in asked.tokens
+                if member in asked.tokens and run.flow not in host.cluster.stale_flows()
             ]
 
     return await asyncio.to_thread(look)

@@ -15,6 +15,7 @@ from ...engine.data.values import Json
 from ...engine.reading.document import Document, InvalidDocument
 from ...engine.reading.model import M, Model, read_label, read_model
 from ...storage.tables.logs import Entry
+from ..base.every_host import EveryHost
 from ..base.incoming import Incoming
 from ..base.privacy import Sight
 from ..base.replies import Reply
@@ -38,6 +39,17 @@ async def _sight(request: Request) -> Sight:
     return Sight(request.app.state.host, request.state.who.member)
 
 
+async def every_host(request: Request) -> EveryHost:
+    """A question to the API may name one `host`, which then answers alone."""
+    if not hasattr(request.state, "hosts"):
+        may_choose = request.method == "GET" and request.scope["path"].startswith("/api/")
+        only = request.query_params.get("host") if may_choose else None
+        request.state.hosts = EveryHost(request.app.state.host, await _sight(request), only)
+    hosts: EveryHost = request.state.hosts
+    return hosts
+
+
+Hosts = Annotated[EveryHost, Depends(every_host)]
 Sees = Annotated[Sight, Depends(_sight)]
 TheHost = Annotated[Host, Depends(_host)]
 FlowName = Annotated[str, Depends(_flow_name)]
@@ -73,7 +85,15 @@ async def _page(
     return Page(limit, label(cursor) if cursor else None)
 
 
+async def _log_page(
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100, cursor: Annotated[str | None, Query(max_length=8000)] = None
+) -> Page:
+    return Page(limit, cursor)
+
+
 Paging = Annotated[Page, Depends(_page)]
+LogPaging = Annotated[Page, Depends(_log_page)]
+"""Its cursor has a number for each host."""
 
 
 async def body_value(request: Request, limit: int = _MAX_OPTIONS_BYTES) -> Json:

@@ -1,5 +1,8 @@
 """Dead letters: looking at them, replay and discard."""
 
+from ..base.every_host import EveryHost
+from .common import Hosts
+from .finding import Choice, change_all, count, find
 import asyncio
 
 from fastapi import APIRouter, Request
@@ -34,44 +37,40 @@ class LetterChoice(BulkFilter):
 
 
 @router.get("", openapi_extra=as_parameters(LetterFilter))
-def list_letters(host: TheHost, page: Paging, sight: Sees, request: Request) -> Reply:
+def list_letters(hosts: Hosts, page: Paging, request: Request) -> Reply:
     """A page may be short, or empty, and still have a `next`."""
     asked = filter_in(request.query_params.multi_items(), LetterFilter)
-    wanted = asked.wanted(host, sight, one_of(asked.status, STATUSES, "status"))
-    reasons = one_of(asked.reason, LETTER_REASONS, "reason")
-    with host.store.reading() as tx:
-        found, more = finding_letters.page(tx, wanted, reasons, page.cursor, page.limit)
-    answer = {"items": [sight.run(letter_view(letter)) for letter in found], "next": more} | hidden_from(wanted)
-    return Reply(answer | ({"count": finding_letters.count(host.store, wanted, reasons)} if asked.count else {}))
+    choice = _choice(asked)
+    found = find(hosts, choice, page.cursor, page.limit)
+    counted = count(hosts, choice) if asked.count else {}
+    return hosts.reply({"items": found.rows, "next": found.next} | found.hidden | counted)
+
+
+def _choice(asked: LetterFilter | LetterChoice) -> Choice:
+    return Choice.of(asked, one_of(asked.status, STATUSES, "status"), one_of(asked.reason, LETTER_REASONS, "reason"))
 
 
 @router.post("/replay", openapi_extra=takes(LetterChoice))
-async def replay_letters(host: TheHost, caller: Caller, sight: Sees, request: Request) -> Reply:
+async def replay_letters(hosts: Hosts, caller: Caller, request: Request) -> Reply:
     """Replays every letter that matches. `skipped` counts those that cannot be."""
-    return Reply(await _change_all(host, caller, sight, request, "replay"))
+    return hosts.reply(await _change_all(hosts, caller, request, "replay"))
 
 
 @router.post("/discard", openapi_extra=takes(LetterChoice))
-async def discard_letters(host: TheHost, caller: Caller, sight: Sees, request: Request) -> Reply:
-    return Reply(await _change_all(host, caller, sight, request, "discard"))
+async def discard_letters(hosts: Hosts, caller: Caller, request: Request) -> Reply:
+    return hosts.reply(await _change_all(hosts, caller, request, "discard"))
 
 
-async def _change_all(host: Host, who: Who, sight: Sight, request: Request, action: str) -> dict[str, Json]:
+async def _change_all(hosts: EveryHost, who: Who, request: Request, action: str) -> dict[str, Json]:
     if request.query_params:  # or more letters would be changed than were meant
         raise Refusal(400, "bad_request", "give the filter as a JSON body, not in the query")
     asked = await options(request, LetterChoice)
     asked.check_narrowed()
-    known_flows(host, asked.flow)
-    wanted = asked.wanted(host, sight, one_of(asked.status, STATUSES, "status"))
-    reasons, hidden = one_of(asked.reason, LETTER_REASONS, "reason"), hidden_from(wanted)
+    known_flows(hosts.host, asked.flow)
     if asked.count:
-        return {"count": await asyncio.to_thread(finding_letters.count, host.store, wanted, reasons)} | hidden
-    target = asked.described(reason=asked.reason)
-    name, outcome = asked.following(host)
-    done, skipped = await host.commands.change_letters(who.signature, action, target, wanted, reasons, name)
-    if action == "discard":
-        return {"discarded": done} | hidden | outcome
-    return {"replayed": done, "skipped": skipped, "warning": _WARNING} | hidden | outcome
+        return await asyncio.to_thread(count, hosts, _choice(asked))
+    tally = await change_all(hosts, who, action, asked, _choice(asked), asked.described(reason=asked.reason))
+    return tally | ({"warning": _WARNING} if action == "replay" else {})
 
 
 @router.get("/{letter}")

@@ -1,5 +1,15 @@
 """Flows: listing, deploying, removing, and starting one by hand."""
 
+from ...actors.host import Host
+from ...engine.data.values import Json
+from ..base.every_host import PATIENT_S, EveryHost, question
+from ..base.merging import Row, added, added_rows, page_by_time, read_numbers, write_numbers
+from ..base.privacy import Sight
+from typing import Any
+from .common import Hosts, LogPaging, Page
+from .logs import log_reply
+from ..base.views import flow_figures
+from ...actors.state.catalog import Deployed
 import time
 from contextlib import suppress
 from typing import Annotated
@@ -39,26 +49,39 @@ async def _wish(
 Wished = Annotated[Wish, Depends(_wish)]
 
 
-@router.get("/flows")
-async def list_flows(host: TheHost, page: Paging, sight: Sees) -> Reply:
-    """By name."""
-    flows = (deployed for name, deployed in host.catalog.flows.items() if name > (page.cursor or ""))
+@question
+def figures_of(host: Host, _sight: Sight, flows: list[str]) -> dict[str, Row]:
+    known = host.catalog.known
     with host.store.reading() as tx:
-        return page.of(
-            flows, lambda deployed: sight.flow(flow_view(host, tx, deployed)), lambda deployed: deployed.flow.name
-        )
+        return {name: flow_figures(host, tx, known[name]) for name in flows if name in known}
+
+
+def flow_views(hosts: EveryHost, flows: list[Deployed], parts: dict[str, Any]) -> list[Row]:
+    """`parts` are the hosts' `figures_of`. The views have not been through the caller's sight."""
+    figures = added(parts.values()) or {}
+    with hosts.host.store.reading() as tx:
+        return [flow_view(hosts.host, tx, one, figures.get(one.record.name)) for one in flows]
+
+
+@router.get("/flows")
+async def list_flows(host: TheHost, hosts: Hosts, page: Paging, sight: Sees) -> Reply:
+    """By name."""
+    later = (deployed for name, deployed in host.catalog.flows.items() if name > (page.cursor or ""))
+    flows, more = page.cut(later, lambda deployed: deployed.flow.name)
+    parts = await hosts.gather(figures_of, [one.record.name for one in flows])
+    return hosts.reply({"items": list(map(sight.flow, flow_views(hosts, flows, parts))), "next": more})
 
 
 @router.get("/flows/{name}")
-async def get_flow(host: TheHost, name: FlowName, sight: Sees) -> Reply:
+async def get_flow(host: TheHost, hosts: Hosts, name: FlowName, sight: Sees) -> Reply:
     deployed = host.catalog.get(name)
     etag = deployed.etag if sight.of_definition(name) else None  # or a guess at a sealed text could be confirmed
     more = {"source": deployed.source, "etag": etag, "file_etag": None}
     if sight.of_files():
         with suppress(Refusal):
             more["file_etag"] = (await run_in_threadpool(host.deployer.file_of, name)).etag
-    with host.store.reading() as tx:
-        return Reply(sight.flow(flow_view(host, tx, deployed) | more), headers={"etag": etag} if etag else None)
+    (view,) = flow_views(hosts, [deployed], await hosts.gather(figures_of, [name]))
+    return hosts.reply(sight.flow(view | more), {"etag": etag} if etag else None)
 
 
 @router.put("/flows/{name}", openapi_extra=takes(media_type="application/yaml"))
@@ -125,28 +148,30 @@ async def send_event(host: TheHost, name: FlowName, caller: Caller, sight: Sees,
 
 
 @router.post("/flows/{name}/pause")
-async def pause_flow(host: TheHost, name: FlowName, caller: Caller, sight: Sees) -> Reply:
+async def pause_flow(host: TheHost, hosts: Hosts, name: FlowName, caller: Caller, sight: Sees) -> Reply:
     await host.commands.pause(caller.signature, name)
-    return await get_flow(host, name, sight)
+    return await get_flow(host, hosts, name, sight)
 
 
 @router.post("/flows/{name}/resume")
-async def resume_flow(host: TheHost, name: FlowName, caller: Caller, sight: Sees, saw: Saw) -> Reply:
+async def resume_flow(host: TheHost, hosts: Hosts, name: FlowName, caller: Caller, sight: Sees, saw: Saw) -> Reply:
     await host.commands.resume(caller.signature, name, saw)
-    return await get_flow(host, name, sight)
+    return await get_flow(host, hosts, name, sight)
 
 
 @router.get("/flows/{name}/events")
-async def list_events(host: TheHost, name: FlowName, page: Paging, sight: Sees) -> Reply:
-    with host.store.reading() as tx:
-        return page.of_entries(
-            sight.event(name, event) for event in logs.events(known_flows(host, name)[0]).newest(tx, page.number())
-        )
+def list_events(host: TheHost, hosts: Hosts, name: FlowName, page: LogPaging) -> Reply:
+    return log_reply(hosts, page, "events", known_flows(host, name)[0])
+
+
+@question
+async def probe_now(host: Host, sight: Sight, how: str, flow: str) -> None:
+    await host.commands.probe((sight.member.id, how), flow)
 
 
 @router.post("/flows/{name}/probe")
-async def probe(host: TheHost, name: FlowName, caller: Caller) -> Reply:
+async def probe(host: TheHost, hosts: Hosts, name: FlowName, caller: Caller) -> Reply:
     """Lets the next call through each open breaker at once. Runs that wait for a server make that call."""
     host.catalog.get(name)
-    await host.commands.probe(caller.signature, name)
-    return Reply({"flow": name})
+    await hosts.change(probe_now, caller.how, name)
+    return hosts.reply({"flow": name})

@@ -1,5 +1,15 @@
 """How the host is doing."""
 
+from ...actors.host import Host
+from ...engine.data.values import Json
+from ..base.every_host import PATIENT_S, EveryHost, question
+from ..base.merging import Row, added, added_rows, page_by_time, read_numbers, write_numbers
+from ..base.privacy import Sight
+from typing import Any
+from .common import Hosts, LogPaging, Page
+from ...actors.state import finding
+from ...actors.state.flow_evidence import UNDELIVERED
+from .why import evidence_of, explainer
 import time
 from collections import Counter
 from itertools import islice
@@ -45,34 +55,61 @@ async def ready(host: TheHost) -> Reply:
     return Reply({"status": "ready"})
 
 
-@router.get("/api/status")
-async def status(host: TheHost, caller: Caller, sight: Sees) -> Reply:
-    runs = Counter(dict.fromkeys(STATUSES, 0))
+@question
+def status_figures(host: Host, _sight: Sight) -> Row:
+    runs, stale = Counter(dict.fromkeys(STATUSES, 0)), host.cluster.stale_flows()
     with host.store.reading() as tx:
         troubled: Counter[str] = Counter({flow: number for (flow,), number in counts.under(tx, "in_outage").items()})
-        for (flow, run_status), number in counts.under(tx, "runs").items():
+        for (flow, run_status), number in finding.held(tx, stale).items():
             runs[run_status] += number
             troubled[flow] += number * (run_status in ("dropped", "failed", "cancelled"))
-        gathering = {name: batches.gathering(tx, name) for name, one in host.catalog.flows.items() if one.flow.batch}
-        explainer = Explainer(host, tx, sight.of_data)
-        explained = ((flow, explainer.undelivered(flow)) for flow, _ in (+troubled).most_common())
-        undelivered = [
-            {"flow": flow, **explanation_view(found._replace(summary=f"{flow} has {found.summary}"))}
-            for flow, found in islice((pair for pair in explained if pair[1].summary), _MOST_UNDELIVERED)
-        ]
+        batched = (name for name, one in host.catalog.flows.items() if one.flow.batch and name not in stale)
+        outcomes = {" ".join(name): number for name, number in counts.under(tx, "deliveries").items()}
+        return {
+            "runs": runs,
+            "troubled": +troubled,
+            "gathering": {name: held for name in batched if (held := batches.gathering(tx, name))["messages"]},
+            "deliveries": outcomes | {"waiting": tx.size(Table.NOTIFICATION_OUTBOX)},
+            "dead_letters": sum(finding.held(tx, stale, letters=True).values()),
+            "bulk": list(host.flags.bulk.values()),
+        }
+
+
+async def _undelivered(hosts: EveryHost, troubled: dict[str, int]) -> list[Row]:
+    flows = [flow for flow, _ in Counter(troubled).most_common() if flow in hosts.host.catalog.known]
+    explained: list[Row] = []
+    while flows and len(explained) < _MOST_UNDELIVERED:
+        some, flows = flows[:_MOST_UNDELIVERED], flows[_MOST_UNDELIVERED:]
+        parts = await hosts.gather(evidence_of, some, UNDELIVERED) if hosts.clustered else {}
+        with hosts.host.store.reading() as tx:
+            explain = explainer(hosts, tx, added(parts.values()) or {}).undelivered
+            explained += [
+                {"flow": flow, **explanation_view(found._replace(summary=f"{flow} has {found.summary}"))}
+                for flow in some
+                if (found := explain(flow)).summary
+            ]
+    return explained[:_MOST_UNDELIVERED]
+
+
+@router.get("/api/status")
+async def status(host: TheHost, hosts: Hosts, caller: Caller) -> Reply:
+    """The counts are the whole cluster's. The workers, the store and the faults are this host's."""
+    if not (figures := added((await hosts.gather(status_figures)).values())):
+        raise Refusal(503, "host_unreachable", "that host did not answer; see 'fuseway hosts'", **hosts.missing())
+    undelivered = await _undelivered(hosts, figures.pop("troubled"))
+    if hosts.clustered:
+        figures["bulk"] = added_rows(figures["bulk"], ["action", "by"], ["done", "total"])
+    with host.store.reading() as tx:
         newest = islice(logs.ALERTS.newest(tx), _ALERTS_LOOKED_AT)
         about_store = [one for one in newest if one["kind"] in _OF_STORE and one["severity"] == "critical"]
-        outcomes = {" ".join(name): number for name, number in counts.under(tx, "deliveries").items()}
-        outcomes["waiting"] = tx.size(Table.NOTIFICATION_OUTBOX)
         store_bytes = tx.used_bytes()
         paused = sorted(host.catalog.flows.keys() & guards.paused_flows(tx))
-        dead_letters = sum(counts.under(tx, "letters").values())
     workers = [
         {"pid": worker.pid, "kind": "solo" if worker.solo else "shared", "runs": len(worker.leases)}
         for worker in list(host.flags.workers)
         if worker.ready
     ]
-    return Reply(
+    return hosts.reply(
         {
             "version": __version__,
             "started_at": format_time(host.started_at),
@@ -81,19 +118,15 @@ async def status(host: TheHost, caller: Caller, sight: Sees) -> Reply:
             "flows": len(host.catalog.flows),
             "faults": host.faults.view(),
             "undelivered": undelivered,
-            "gathering": {name: held for name, held in gathering.items() if held["messages"]},
             "store_alerts": [alert["message"] for alert in about_store if not alert.get("resolved_at")][:2],
             "paused": paused,
             "stop": stop_view(host),
             "cluster": host.cluster.view(),
             "mqtt": host.flags.mqtt_status,
             "tracing": host.spans.view() if host.catalog.settings.tracing else None,
-            "deliveries": outcomes,
-            "runs": runs,
-            "dead_letters": dead_letters,
+            **figures,
             "workers": workers,
             "now": format_time(time.time()),
-            "bulk": list(host.flags.bulk.values()),
             "store_bytes": store_bytes,
             "problems": await problems_view(host, caller.member),
         }

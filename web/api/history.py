@@ -1,5 +1,14 @@
 """What has happened: alerts, their report, and the audit log."""
 
+from ...actors.host import Host
+from ...engine.data.values import Json
+from ..base.every_host import PATIENT_S, EveryHost, question
+from ..base.merging import Row, added, added_rows, page_by_time, read_numbers, write_numbers
+from ..base.privacy import Sight
+from typing import Any
+from .common import Hosts, LogPaging, Page
+from .logs import log_reply
+from ..base.report import whole_report
 import time
 
 from fastapi import APIRouter, Request
@@ -20,13 +29,8 @@ router = APIRouter(prefix="/api", tags=["history"])
 
 
 @router.get("/alerts")
-def list_alerts(host: TheHost, page: Paging, flow: str | None = None, kind: str | None = None) -> Reply:
-    kinds = one_of(kind, SEVERITIES, "kind")
-    with host.store.reading() as tx:
-        alerts = host.faults.newest_alerts(tx, page.number())
-        return page.of_entries(
-            alert for alert in alerts if alert["kind"] in kinds and flow in (None, "", alert["flow"])
-        )
+def list_alerts(hosts: Hosts, page: LogPaging, flow: str | None = None, kind: str | None = None) -> Reply:
+    return log_reply(hosts, page, "alerts", flow, one_of(kind, SEVERITIES, "kind"))
 
 
 @router.get("/alert-rule")
@@ -44,12 +48,10 @@ async def put_alert_rule(host: TheHost, caller: Caller, request: Request, saw: S
 
 
 @router.get("/report")
-def get_report(host: TheHost, sight: Sees) -> Reply:
-    with host.store.reading() as tx:
-        return Reply(report(host, tx, sight, time.time()))
+def get_report(hosts: Hosts) -> Reply:
+    return hosts.reply(whole_report(hosts, time.time()))
 
 
 @router.get("/audit")
-async def list_audit(host: TheHost, page: Paging, sight: Sees) -> Reply:
-    with host.store.reading() as tx:
-        return page.of_entries(map(sight.audit, logs.AUDIT.newest(tx, page.number())))
+def list_audit(hosts: Hosts, page: LogPaging) -> Reply:
+    return log_reply(hosts, page, "audit")

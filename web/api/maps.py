@@ -1,5 +1,15 @@
 """Mapping tables."""
 
+from ...actors.host import Host
+from ...engine.data.values import Json
+from ..base.every_host import PATIENT_S, EveryHost, question
+from ..base.merging import Row, added, added_rows, page_by_time, read_numbers, write_numbers
+from ..base.privacy import Sight
+from typing import Any
+from .common import Hosts, LogPaging, Page
+import asyncio
+from ...engine.data.errors import Refusal
+from ...actors.state.finding import true_blocked
 from fastapi import APIRouter, Request
 
 from ...engine.data.preconditions import etag_of
@@ -11,6 +21,7 @@ from ..base.replies import Reply
 from .common import Paging, TheHost, body_value, label, takes
 
 router = APIRouter(prefix="/api/maps", tags=["maps"])
+_LOOKS_FOR_ENTRY = 100
 
 
 @router.get("")
@@ -37,18 +48,37 @@ async def get_entry(host: TheHost, name: str, key: str) -> Reply:
 
 @router.put("/{name}/{key:path}", openapi_extra=takes())
 async def put_entry(
-    host: TheHost, name: str, key: str, caller: Caller, request: Request, saw: Saw, retry: bool = False
+    host: TheHost, hosts: Hosts, name: str, key: str, caller: Caller, request: Request, saw: Saw, retry: bool = False
 ) -> Reply:
     """The body is `{"value": VALUE}`, or the value itself. `blocked` are the runs that failed for want of it."""
     name, key = label(name), label(key)
     value = await body_value(request, host.catalog.settings.limits.message_size)
     value = value["value"] if isinstance(value, dict) and list(value) == ["value"] else value
     blocked = await host.commands.save_entry(caller.signature, name, key, value, saw)
-    retried = (await host.commands.retry_blocked(caller.signature, name, key))[0] if retry else 0
-    return Reply(
-        {"map": name, "key": key, "value": value, "blocked": blocked, "retried": retried},
-        headers=tagged(etag_of(value)),
-    )
+    if hosts.clustered:
+        blocked = sum((await hosts.gather(count_blocked, name, key)).values())
+    parts = await hosts.change(retry_blocked, caller.how, name, key) if retry else {}
+    answer = {"map": name, "key": key, "value": value, "blocked": blocked, "retried": sum(parts.values())}
+    return hosts.reply(answer, tagged(etag_of(value)))
+
+
+@question
+def count_blocked(host: Host, _sight: Sight, name: str, key: str) -> int:
+    with host.store.reading() as tx:
+        return sum(1 for _ in true_blocked(tx, name, key, host.cluster.stale_flows()))
+
+
+@question
+async def retry_blocked(host: Host, sight: Sight, how: str, name: str, key: str) -> int:
+    """The entry may still be on its way from the host that saved it."""
+    for _ in range(_LOOKS_FOR_ENTRY):
+        with host.store.reading() as tx:
+            if not host.cluster.name or maps.get(tx, name, key):
+                break
+        await asyncio.sleep(0.05)
+    else:
+        raise Refusal(503, "not_shared", "the entry has not reached this host yet")
+    return (await host.commands.retry_blocked((sight.member.id, how), name, key))[0]
 
 
 @router.delete("/{name}/{key:path}")

@@ -1,5 +1,13 @@
 """Members, their tokens, and their inboxes."""
 
+from ...actors.host import Host
+from ...engine.data.values import Json
+from ..base.every_host import PATIENT_S, EveryHost, question
+from ..base.merging import Row, added, added_rows, page_by_time, read_numbers, write_numbers
+from ..base.privacy import Sight
+from typing import Any
+from .common import Hosts, LogPaging, Page
+from .logs import log_reply
 import secrets
 import time
 
@@ -38,10 +46,9 @@ async def list_members(host: TheHost) -> Reply:
 
 
 @router.get("/inbox")
-async def inbox(host: TheHost, caller: Caller, page: Paging, sight: Sees) -> Reply:
+def inbox(hosts: Hosts, page: LogPaging) -> Reply:
     """The caller's own entries."""
-    with host.store.reading() as tx:
-        return page.of_entries(map(sight.inbox, logs.inbox(caller.member.id).newest(tx, page.number())))
+    return log_reply(hosts, page, "inbox")
 
 
 @router.get("/tokens")

@@ -83,7 +83,7 @@ class RunFilter(Model):
             readable,
             tuple(statuses),
             every_flow=not self.flow,
-            labels=self.label or (),
+            labels=tuple((name, value) for name, value in self.label or ()),
             since="" if self.since is None else _first_id(self.since),
             until=None if self.until is None else _first_id(self.until),
             version=self.version,
@@ -91,6 +91,7 @@ class RunFilter(Model):
             text=self.q,
             identities=tuple(_identities(host, readable, self.q)) if self.q else (),
             as_of=self.as_of,
+            stale=host.cluster.stale_flows(),
         )
 
     def described(self, **more: str | None) -> str:
@@ -160,7 +161,7 @@ def filter_in(query: list[tuple[str, str]], model: type[F]) -> F:
             written.setdefault(name, []).append(value)
         elif name in written:
             raise Refusal(400, "bad_request", f"{name[:60]}: give it once; only 'label' may be repeated")
-        elif name not in ("limit", "cursor"):
+        elif name not in ("limit", "cursor", "host"):
             written[name] = value
     return read_filter(written, model)
 

@@ -29,6 +29,8 @@ from .common import (
     options,
     takes,
 )
+from .common import Hosts
+from .finding import Choice, change_all, count, find
 from .run_filter import BulkFilter, RunFilter, as_parameters, filter_in, hidden_from
 
 router = APIRouter(prefix="/api/runs", tags=["runs"])
@@ -63,18 +65,17 @@ class CancelOptions(Model):
 
 
 @router.get("", openapi_extra=as_parameters())
-def list_runs(host: TheHost, page: Paging, sight: Sees, request: Request) -> Reply:
+def list_runs(hosts: Hosts, page: Paging, request: Request) -> Reply:
     """A page may be short, or empty, and still have a `next`."""
     asked = filter_in(request.query_params.multi_items(), RunFilter)
-    wanted = asked.wanted(host, sight, one_of(asked.status, STATUSES, "status"))
-    with host.store.reading() as tx:
-        found, more = finding.page(tx, wanted, page.cursor, page.limit)
-        answer = {"items": [sight.run(listed_run(tx, run)) for run in found], "next": more} | hidden_from(wanted)
-    return Reply(answer | ({"count": finding.count(host.store, wanted)} if asked.count else {}))
+    choice = Choice.of(asked, one_of(asked.status, STATUSES, "status"))
+    found = find(hosts, choice, page.cursor, page.limit)
+    counted = count(hosts, choice) if asked.count else {}
+    return hosts.reply({"items": found.rows, "next": found.next} | found.hidden | counted)
 
 
 @router.post("/retry", openapi_extra=takes(RetryFilter))
-async def retry_runs(host: TheHost, caller: Caller, sight: Sees, request: Request) -> Reply:
+async def retry_runs(host: TheHost, hosts: Hosts, caller: Caller, sight: Sees, request: Request) -> Reply:
     """Retries every run that matches; with no status, the failed ones. `skipped` counts any that cannot be."""
     if request.query_params:  # or every failed run would be retried
         raise Refusal(400, "bad_request", "give the filter as a JSON body, not in the query")
@@ -84,32 +85,29 @@ async def retry_runs(host: TheHost, caller: Caller, sight: Sees, request: Reques
     if asked.follow and asked.latest:
         raise Refusal(400, "bad_request", "give either follow or latest")
     known_flows(host, asked.flow)
-    wanted = asked.wanted(host, sight, one_of(asked.status or "failed", RETRYABLE, "status"))
+    choice = Choice.of(asked, one_of(asked.status or "failed", RETRYABLE, "status"))
     if asked.count:
-        return Reply({"count": await asyncio.to_thread(finding.count, host.store, wanted)} | hidden_from(wanted))
-    if asked.latest:
-        tally = await host.commands.retry_all_latest(caller.signature, asked.described(), wanted, asked.dry_run)
-        groups = {key: [_as_seen(sight, one["flow"], one) for one in tally[key]] for key in ("reasons", "plans")}
-        return Reply(tally | groups | hidden_from(wanted))
-    name, outcome = asked.following(host)
-    retried, skipped = await host.commands.retry_all(caller.signature, asked.described(), wanted, name)
-    return Reply({"retried": retried} | ({"skipped": skipped} if skipped else {}) | hidden_from(wanted) | outcome)
+        return hosts.reply(await asyncio.to_thread(count, hosts, choice))
+    tally = await change_all(
+        hosts, caller, "retry", asked, choice, asked.described(), latest=asked.latest, dry_run=asked.dry_run
+    )
+    for key in ("reasons", "plans") if asked.latest else ():
+        tally[key] = [_as_seen(sight, one["flow"], one) for one in tally[key]]
+    return hosts.reply(tally)
 
 
 @router.post("/cancel", openapi_extra=takes(CancelFilter))
-async def cancel_runs(host: TheHost, caller: Caller, sight: Sees, request: Request) -> Reply:
+async def cancel_runs(host: TheHost, hosts: Hosts, caller: Caller, request: Request) -> Reply:
     """Cancels every run that matches and has not ended."""
     if request.query_params:  # or more runs would be cancelled than were meant
         raise Refusal(400, "bad_request", "give the filter as a JSON body, not in the query")
     asked = await options(request, CancelFilter)
     asked.check_narrowed()
     known_flows(host, asked.flow)
-    wanted = asked.wanted(host, sight, one_of(asked.status, UNFINISHED, "status"))
+    choice = Choice.of(asked, one_of(asked.status, UNFINISHED, "status"))
     if asked.count:
-        return Reply({"count": await asyncio.to_thread(finding.count, host.store, wanted)} | hidden_from(wanted))
-    name, outcome = asked.following(host)
-    cancelled, _ = await host.commands.cancel_all(caller.signature, asked.described(), wanted, name)
-    return Reply({"cancelled": cancelled} | hidden_from(wanted) | outcome)
+        return hosts.reply(await asyncio.to_thread(count, hosts, choice))
+    return hosts.reply(await change_all(hosts, caller, "cancel", asked, choice, asked.described()))
 
 
 @router.get("/{run}")

@@ -1,5 +1,16 @@
 """Explanations."""
 
+from ...actors.host import Host
+from ...engine.data.values import Json
+from ..base.every_host import PATIENT_S, EveryHost, question
+from ..base.merging import Row, added, added_rows, page_by_time, read_numbers, write_numbers
+from ..base.privacy import Sight
+from typing import Any
+from .common import Hosts, LogPaging, Page
+from collections.abc import Sequence
+from typing import Annotated
+from fastapi import Query
+from ...actors.state.flow_evidence import EVERYTHING, UNDELIVERED
 from pathlib import PurePath
 
 from fastapi import APIRouter
@@ -19,14 +30,38 @@ from .common import FlowName, Sees, TheHost
 router = APIRouter(prefix="/api", tags=["explanations"])
 
 
-@router.get("/flows/{name}/why")
-def why_flow(host: TheHost, name: FlowName, sight: Sees) -> Reply:
+@question
+def evidence_of(host: Host, _sight: Sight, flows: list[str], parts: list[str]) -> dict[str, Row]:
+    """Nothing is veiled here. The host that words the explanation does that."""
+    stale = host.cluster.stale_flows()
     with host.store.reading() as tx:
-        return Reply(explanation_view(explain_flow(host, tx, sight, name)))
+        here, known = Explainer(host, tx), host.catalog.known
+        found = {flow: here.evidence(flow).parts(parts, stale=flow in stale) for flow in flows if flow in known}
+    for one in found.values():
+        one["alerts"] = [alert | {"host": host.cluster.name} for alert in one.get("alerts", ())]
+    return found
 
 
-def explain_flow(host: Host, tx: Tx, sight: Sight, name: str) -> Explanation:
+def gathered(hosts: EveryHost, flow: str, parts: Sequence[str] = EVERYTHING) -> dict[str, Row]:
+    """For `explainer`. A single host reads its evidence as it goes."""
+    return added(hosts.ask(evidence_of, [flow], parts).values()) or {} if hosts.clustered else {}
+
+
+def explainer(hosts: EveryHost, tx: Tx, evidence: dict[str, Row]) -> Explainer:
+    made = Explainer(hosts.host, tx, hosts.sight.of_data)
+    for flow in evidence.keys() & hosts.host.catalog.known.keys():
+        made.evidence(flow).take(evidence[flow])
+    return made
+
+
+@router.get("/flows/{name}/why")
+def why_flow(hosts: Hosts, name: FlowName) -> Reply:
+    return hosts.reply(explanation_view(explain_flow(hosts, name)))
+
+
+def explain_flow(hosts: EveryHost, name: str) -> Explanation:
     """With what is wrong in its file, which only the folder knows."""
+    host, sight = hosts.host, hosts.sight
     file = host.deployer.files.get(name)
     errors = [problem for problem in host.deployer.problems if problem.severity == "error"]
     errors = [problem for problem in errors if (problem.file == file if file else PurePath(problem.file).stem == name)]
@@ -35,7 +70,9 @@ def explain_flow(host: Host, tx: Tx, sight: Sight, name: str) -> Explanation:
     if refused and name not in host.catalog.flows:
         return Explanation(f"{name} is not deployed", refused, advised)
     host.catalog.get(name)
-    summary, facts, remedies = Explainer(host, tx, sight.of_data).flow(name)
+    evidence = gathered(hosts, name)
+    with host.store.reading() as tx:
+        summary, facts, remedies = explainer(hosts, tx, evidence).flow(name)
     advised = [one for one in advised if one[1] not in (command for _, command in remedies)]
     return Explanation(summary, facts + refused, remedies + advised)
 
@@ -47,14 +84,32 @@ def why_run(host: TheHost, run: str, sight: Sees) -> Reply:
 
 
 @router.get("/dead-letters/{letter}/why")
-def why_letter(host: TheHost, letter: str, sight: Sees) -> Reply:
+def why_letter(hosts: Hosts, letter: str) -> Reply:
+    return hosts.reply(explanation_view(explain_letter(hosts, letter)))
+
+
+def explain_letter(hosts: EveryHost, letter: str) -> Explanation:
+    """Its advice counts the letters that a replay of all would take."""
+    with hosts.host.store.reading() as tx:
+        flow = known_letter(tx, letter).flow
+    evidence = gathered(hosts, flow, UNDELIVERED)
+    with hosts.host.store.reading() as tx:
+        return explainer(hosts, tx, evidence).letter(known_letter(tx, letter))
+
+
+@question
+def explain_alert(host: Host, _sight: Sight, alert: int) -> Row | None:
     with host.store.reading() as tx:
-        return Reply(explanation_view(Explainer(host, tx, sight.of_data).letter(known_letter(tx, letter))))
+        found = host.faults.alert(tx, alert)
+    return explanation_view(explain.of_alert(found)) if found else None
 
 
 @router.get("/alerts/{alert}/why")
-async def why_alert(host: TheHost, alert: int) -> Reply:
-    with host.store.reading() as tx:
-        if 0 < alert < 2**63 and (found := host.faults.alert(tx, alert)):
-            return Reply(explanation_view(explain.of_alert(found)))
+async def why_alert(host: TheHost, sight: Sees, alert: int, of: Annotated[str, Query(alias="host")] = "") -> Reply:
+    """Each host of a cluster numbers its own alerts. Without `host`, this one is meant."""
+    hosts = EveryHost(host, sight, of or host.cluster.name)
+    if 0 < alert < 2**63 and (found := added((await hosts.gather(explain_alert, alert)).values())):
+        return Reply(found)
+    if hosts.missing():
+        raise Refusal(503, "host_unreachable", f"the host {of} did not answer; see 'fuseway hosts'", **hosts.missing())
     raise Refusal(404, "not_found", "there is no such alert")

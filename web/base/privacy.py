@@ -17,20 +17,20 @@ _EVENTS_WITHOUT_DATA = {"deployed", "paused", "resumed", "circuit_open", "circui
 
 class Sight:
     def __init__(self, host: Host, member: Member) -> None:
-        self._catalog, self._member = host.catalog, member
+        self._catalog, self.member = host.catalog, member
 
     def _sealed(self, flow: str) -> bool:
         return flow in self._catalog.known and self._catalog.known[flow].flow.sealed
 
     def of_data(self, flow: str) -> bool:
-        return self._member.sees_data(sealed=self._sealed(flow))
+        return self.member.sees_data(sealed=self._sealed(flow))
 
     def of_definition(self, flow: str) -> bool:
-        return self._member.may(May.MANAGE) or not self._sealed(flow)
+        return self.member.may(May.MANAGE) or not self._sealed(flow)
 
     def of_files(self) -> bool:
         """A problem in a file may quote a sealed flow, or the settings."""
-        return self._member.may(May.MANAGE)
+        return self.member.may(May.MANAGE)
 
     @contextmanager
     def admitting(self, flows: Iterable[str]) -> Iterator[None]:
@@ -110,7 +110,7 @@ class Sight:
         if view["action"] == "approval" and not self.of_data(view["flow"]):
             view = {name: fact for name, fact in view.items() if name not in ("step", "choice")}
             view["by"] = "(hidden)" if "@" in view["by"] else view["by"]
-        return view if self._member.may(May.DEBUG) else {name: fact for name, fact in view.items() if name != "key"}
+        return view if self.member.may(May.DEBUG) else {name: fact for name, fact in view.items() if name != "key"}
 
     def inbox(self, view: View) -> View:
         """Its reader's role may have changed since it was written."""

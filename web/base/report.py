@@ -1,5 +1,7 @@
 """The errors and alerts report, from counters that were kept as runs ended."""
 
+from .every_host import EveryHost, question
+from .merging import Row, added, added_rows
 from collections import Counter
 from itertools import islice, takewhile
 
@@ -22,6 +24,31 @@ _TOTALS = ("errors", "dead_letters", "alerts")
 def last_hours(tx: Tx, now: float) -> list[dict[tuple[str, ...], int]]:
     """For each of the last 24 hours, oldest first: the runs that ended, by flow and status."""
     return [counts.under(tx, *period_counts.hour(now - ago * 3600)) for ago in range(23, -1, -1)]
+
+
+def whole_report(hosts: EveryHost, now: float, *, with_kept: bool = False) -> Row:
+    parts = hosts.ask(report_part, now, with_kept)
+    alerts = (one | {"host": name} if name else one for name, part in parts.items() for one in part["alerts"])
+    whole = added(parts.values()) or dict.fromkeys(("flows", "errors", "days"), ())
+    errors = added_rows(whole["errors"], ["flow", "code", "step"], ["count"])
+    return {
+        "alerts": sorted(alerts, key=lambda alert: alert["at"], reverse=True)[:_MOST_ALERTS],
+        "flows": added_rows(whole["flows"], ["flow"], ["errors", "dead_letters", "failed", "kept_letters"]),
+        "errors": sorted(errors, key=lambda row: -row["count"])[:_MOST_ERRORS],
+        "days": added_rows(whole["days"], ["day"], _TOTALS),
+    }
+
+
+@question
+def report_part(host: Host, sight: Sight, now: float, with_kept: bool) -> Row:
+    stale = host.cluster.stale_flows()
+    with host.store.reading() as tx:
+        view = report(host, tx, sight, now)
+        for row in view["flows"] if with_kept else ():  # the report counts events, and these are the lists' lengths
+            counts_here = row["flow"] not in stale
+            row["failed"] = counts.get(tx, "runs", row["flow"], "failed") * counts_here
+            row["kept_letters"] = sum(counts.under(tx, "letters", row["flow"]).values()) * counts_here
+    return view
 
 
 def report(host: Host, tx: Tx, sight: Sight, now: float) -> dict[str, Json]:

@@ -53,12 +53,35 @@ def entry_view(entry: Entry) -> dict[str, Json]:
     return {name: fact for name, fact in entry.items() if name not in ("told", "continues", "recurrences")} | times
 
 
-def flow_view(host: Host, tx: Tx, deployed: Deployed) -> dict[str, Json]:
+def flow_figures(host: Host, tx: Tx, deployed: Deployed) -> dict[str, Json]:
+    """What each host of a cluster has its own part of."""
+    name, hits = deployed.record.name, Counter[str]()
+    for (guard, _step), number in counts.under(tx, "hits", name, month_of(time.time())).items():
+        hits[guard] += number
+    figures = {
+        "waiting": counts.get(tx, "runs", name, "queued"),
+        "gathering": batches.gathering(tx, name) if deployed.flow.batch else None,
+        "running": counts.get(tx, "runs", name, "running"),
+        "dead_letters": sum(counts.under(tx, "letters", name).values()),
+        "undelivered": undelivered.of_flow(tx, name)._asdict(),
+        "statuses": [
+            {"step": step, "status": status.text, "since": when(status.since)}
+            for step, status in statuses.of_flow(tx, name).items()
+        ],
+        "timers": counts.get(tx, "timers", name),
+    }
+    return (_emptied(figures) if name in host.cluster.stale_flows() else figures) | {"guard_hits": hits}
+
+
+def _emptied(figures: Json) -> Json:
+    if isinstance(figures, dict):
+        return {name: _emptied(figure) for name, figure in figures.items()}
+    return figures and type(figures)()
+
+
+def flow_view(host: Host, tx: Tx, deployed: Deployed, figures: dict[str, Json] | None = None) -> dict[str, Json]:
     record, flow = deployed.record, deployed.flow
     pause = guards.get_pause(tx, record.name)
-    hits: Counter[str] = Counter()
-    for (guard, _step), number in counts.under(tx, "hits", record.name, month_of(time.time())).items():
-        hits[guard] += number
     return {
         "name": record.name,
         "version": record.version,
@@ -74,21 +97,11 @@ def flow_view(host: Host, tx: Tx, deployed: Deployed) -> dict[str, Json]:
         "creator": deployed.creator,
         "on_failure": flow.on_failure,
         "record": flow.record,
-        "waiting": counts.get(tx, "runs", record.name, "queued"),
-        "gathering": batches.gathering(tx, record.name) if flow.batch else None,
-        "running": counts.get(tx, "runs", record.name, "running"),
-        "guard_hits": hits,
-        "dead_letters": sum(counts.under(tx, "letters", record.name).values()),
-        "undelivered": undelivered.of_flow(tx, record.name)._asdict(),
+        **(figures or flow_figures(host, tx, deployed)),
         "overflow": deployed.rules.overflow,
         "on_outage": "wait" if deployed.waits_out_outages else "fail",
         "triggers": flow.on.summaries(),
         "schedules": _schedule_views(tx, deployed),
-        "statuses": [
-            {"step": step, "status": status.text, "since": when(status.since)}
-            for step, status in statuses.of_flow(tx, record.name).items()
-        ],
-        "timers": counts.get(tx, "timers", record.name),
         "origin": "folder" if record.file else "api",
         "file": record.file,
     }

@@ -1,5 +1,14 @@
 """The first page: what needs a person, and the list of flows."""
 
+from ...actors.host import Host
+from ...engine.data.values import Json
+from ..base.every_host import PATIENT_S, EveryHost, question
+from ..base.merging import Row, added, added_rows, page_by_time, read_numbers, write_numbers
+from ..base.privacy import Sight
+from typing import Any
+from ..api.common import Hosts, LogPaging, Page
+from .activity import activities
+from ..api.flows import figures_of, flow_views
 import time
 
 from fastapi import APIRouter, Request
@@ -20,20 +29,19 @@ _NEEDS_OF_A_KIND, _MOST_NEEDS_OF_A_KIND = 5, 1000
 
 @router.get("/")
 def flows_page(
-    request: Request, host: TheHost, caller: Caller, sight: Sees, q: str = "", start: int = 0, every: bool = False
+    request: Request, host: TheHost, hosts: Hosts, sight: Sees, q: str = "", start: int = 0, every: bool = False
 ) -> Response:
     """Paused flows come first, then those that have failed runs."""
     catalog, start, counted_at = host.catalog, max(start, 0), when(time.time())
     most = _MOST_NEEDS_OF_A_KIND if every else _NEEDS_OF_A_KIND
+    needed, failing = needs(hosts, most)
     with host.store.reading() as tx:
         paused = guards.paused_flows(tx)
-        names = [name for name in catalog.flows if q.lower() in name.lower()]
-        names.sort(key=lambda name: (name not in paused, not counts.get(tx, "runs", name, "failed")))
-        rows = [
-            sight.flow(flow_view(host, tx, catalog.known[name])) | {"activity": activity(tx, name)}
-            for name in names[start : start + _FLOWS_A_PAGE]
-        ]
-        needed = needs(host, tx, sight, caller.member, most)
+    names = [name for name in catalog.flows if q.lower() in name.lower()]
+    names.sort(key=lambda name: (name not in paused, name not in failing))
+    shown = names[start : start + _FLOWS_A_PAGE]
+    views = flow_views(hosts, [catalog.known[name] for name in shown], hosts.ask(figures_of, shown))
+    rows = [sight.flow(view) | {"activity": its} for view, its in zip(views, activities(hosts, shown), strict=True)]
     return render(
         request,
         "flows.html",

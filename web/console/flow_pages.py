@@ -1,5 +1,17 @@
 """One flow's page."""
 
+from ...actors.host import Host
+from ...engine.data.values import Json
+from ..base.every_host import PATIENT_S, EveryHost, question
+from ..base.merging import Row, added, added_rows, page_by_time, read_numbers, write_numbers
+from ..base.privacy import Sight
+from typing import Any
+from ..api.common import Hosts, LogPaging, Page
+from collections.abc import Iterable
+from .activity import activities
+from ..api.flows import figures_of, flow_views
+from ..api.finding import Choice, find
+from ..api.logs import log_page
 import time
 from functools import lru_cache
 from itertools import islice
@@ -79,7 +91,7 @@ def _run_fields(source: str) -> list[dict[str, Json]]:
 
 @router.get("/flows/{name}")
 def flow_page(
-    request: Request, host: TheHost, name: FlowName, sight: Sees, tab: str = "", version: int = 0, new: bool = False
+    request: Request, host: TheHost, hosts: Hosts, name: FlowName, sight: Sees, tab: str = "", version: int = 0, new: bool = False
 ) -> Response:
     tab = tab if tab in _TABS else _TABS[0]
     if new and name not in host.catalog.flows:
@@ -90,12 +102,13 @@ def flow_page(
     removed = deployed.record.removed
     with host.store.reading() as tx:
         hits = counts.under(tx, "hits", name, month_of(time.time()))
-        content = {
-            "flow": sight.flow(flow_view(host, tx, deployed) | {"source": deployed.source}),
-            "bars": activity(tx, name),
-            "why": None if removed else explain_flow(host, tx, sight, name),
-            "rows": _tab_content(tx, sight, deployed, tab, version),
-        }
+    (view,) = flow_views(hosts, [deployed], hosts.ask(figures_of, [name]))
+    content = {
+        "flow": sight.flow(view | {"source": deployed.source}),
+        "bars": activities(hosts, [name])[0],
+        "why": None if removed else explain_flow(hosts, name),
+        "rows": _tab_content(hosts, deployed, tab, version),
+    }
     return render(
         request,
         "flow.html",
@@ -111,28 +124,35 @@ def flow_page(
     )
 
 
-def _tab_content(tx: Tx, sight: Sight, deployed: Deployed, tab: str, version: int) -> dict[str, Any]:
-    name = deployed.record.name
+def _tab_content(hosts: EveryHost, deployed: Deployed, tab: str, version: int) -> dict[str, Any]:
+    name, sight = deployed.record.name, hosts.sight
 
-    def newest(statuses: tuple[str, ...]) -> list[Json]:
-        ids = islice(runs.ids(tx, [name], statuses, backwards=True), _ROWS // 2)
-        return [sight.run(run_view(stored_run(tx, run))) for run in ids]
+    def newest(most: int, statuses: Iterable[str], reasons: list[str] | None = None) -> list[Row]:
+        return find(hosts, Choice({"flow": name}, list(statuses), reasons), None, most, for_page=bool(reasons)).rows
 
     if tab == "activity":
-        events = [entry_view(sight.event(name, event)) for event in islice(logs.events(name).newest(tx), _ROWS)]
-        return {"runs": newest(STATUSES), "errors": newest(("failed",)), "events": events}
+        events, _ = log_page(hosts, Page(_ROWS, None), "events", name)
+        return {"runs": newest(_ROWS // 2, STATUSES), "errors": newest(_ROWS // 2, ["failed"]), "events": events}
     if tab == "versions":
         chosen = version if 0 < version < deployed.record.version else deployed.record.version
-        listed = islice(flows.versions(tx, name), 100)
-        versions = [{"number": n, "at": when(first.deployed_at), "by": first.deployed_by} for n, (first, *_) in listed]
-        return {"versions": versions, "chosen": chosen} | _version_text(tx, sight, name, chosen)
+        with hosts.host.store.reading() as tx:
+            listed = islice(flows.versions(tx, name), 100)
+            versions = [{"number": n, "at": when(one.deployed_at), "by": one.deployed_by} for n, (one, *_) in listed]
+            return {"versions": versions, "chosen": chosen} | _version_text(tx, sight, name, chosen)
     if tab == "memory" and sight.of_data(name):
-        alive = (entry for entry in memory.entries(tx, name) if entry[1].alive(time.time()))
-        return {"memory": [(key, kept.value, when(kept.expires_at)) for key, kept in islice(alive, 100)]}
+        return {"memory": added(hosts.ask(first_memory, name).values())}
     if tab == "dead-letters":
-        ids = islice(dead_letters.ids(tx, [name], LETTER_REASONS, backwards=True), _ROWS)
-        return {"letters": [sight.run(letter_view(known_letter(tx, letter))) for letter in ids]}
+        return {"letters": newest(_ROWS, STATUSES, list(LETTER_REASONS))}
     return {}
+
+
+@question
+def first_memory(host: Host, sight: Sight, flow: str) -> list[Any]:
+    if flow in host.cluster.stale_flows() or not sight.of_data(flow):
+        return []
+    with host.store.reading() as tx:
+        alive = (entry for entry in memory.entries(tx, flow) if entry[1].alive(time.time()))
+        return [(key, kept.value, when(kept.expires_at)) for key, kept in islice(alive, 100)]
 
 
 def _version_text(tx: Tx, sight: Sight, flow: str, number: int) -> dict[str, Any]:

@@ -1,5 +1,15 @@
 """Dead letters, alerts and usage."""
 
+from ...actors.host import Host
+from ...engine.data.values import Json
+from ..base.every_host import PATIENT_S, EveryHost, question
+from ..base.merging import Row, added, added_rows, page_by_time, read_numbers, write_numbers
+from ..base.privacy import Sight
+from typing import Any
+from ..api.common import Hosts, LogPaging, Page
+from ..api.finding import Choice, find
+from ..api.why import explain_letter
+from ..base.report import whole_report
 import time
 from itertools import product
 
@@ -28,51 +38,46 @@ _LETTERS_A_PAGE = 50
 
 @router.get("/dead-letters")
 def letters_page(
-    request: Request, host: TheHost, page: Paging, sight: Sees, filters: Filtering, reason: str = ""
+    request: Request, host: TheHost, hosts: Hosts, page: Paging, filters: Filtering, reason: str = ""
 ) -> Response:
     asked, reasons = read_filter(filters.for_api, RunFilter), one_of(reason, LETTER_REASONS, "reason")
-    search = asked.wanted(host, sight, one_of(asked.status, STATUSES, "status"))
+    choice = Choice.of(asked, one_of(asked.status, STATUSES, "status"), reasons)
+    found, more, hidden, held = find(hosts, choice, page.cursor, min(page.limit, _LETTERS_A_PAGE), for_page=True)
     with host.store.reading() as tx:
-        found, more = finding_letters.page(tx, search, reasons, page.cursor, min(page.limit, _LETTERS_A_PAGE))
-        held = counts.under(tx, "letters")
+        with_letters = {flow for flow, _ in counts.under(tx, "letters")} | {letter["flow"] for letter in found}
     total: int | None
     if filters.for_api.keys() <= {"flow"}:
-        total = sum(held.get(name, 0) for name in product(search.flows, reasons))
+        total = held
     else:  # counting would search every letter at each refresh
         total = None if more or page.cursor else len(found)
     # A removed flow may still have letters.
-    flows = {*host.catalog.flows, *(name[0] for name, number in held.items() if number), asked.flow or ""} - {""}
+    flows = {*host.catalog.flows, *with_letters, asked.flow or ""} - {""}
     return render(
         request,
         "letters.html",
-        letters=[sight.run(letter_view(letter)) for letter in found],
+        letters=found,
         total=total,
         wanted=filters.fields | {"reason": reason.lower()},
         seen=filters.for_api | {"as_of": filters.as_of, "all": True} | ({"reason": reason} if reason else {}),
         flows=sorted(flows),
         reasons=LETTER_REASONS,
         more=more,
-        unsearched=bool(hidden_from(search)),
+        unsearched=bool(hidden),
     )
 
 
 @router.get("/dead-letters/{letter}")
-def letter_page(request: Request, host: TheHost, letter: str, sight: Sees) -> Response:
+def letter_page(request: Request, host: TheHost, hosts: Hosts, letter: str, sight: Sees) -> Response:
     with host.store.reading() as tx:
-        found = known_letter(tx, letter)
-        view, why = sight.run(letter_details(tx, found)), Explainer(host, tx, sight.of_data).letter(found)
-    return render(request, "letter.html", letter=view, why=why)
+        view = sight.run(letter_details(tx, known_letter(tx, letter)))
+    return render(request, "letter.html", letter=view, why=explain_letter(hosts, letter))
 
 
 @router.get("/alerts")
-def alerts_page(request: Request, host: TheHost, sight: Sees) -> Response:
-    catalog = host.catalog
+def alerts_page(request: Request, host: TheHost, hosts: Hosts) -> Response:
+    catalog, view = host.catalog, whole_report(hosts, time.time(), with_kept=True)
     with host.store.reading() as tx:
-        view, rule = report(host, tx, sight, time.time()), alert_rule(tx)
-        rule_tag = tags.alert_rule(tx).etag
-        for row in view["flows"]:  # the report counts events, and these are the lengths of the lists
-            row["failed"] = counts.get(tx, "runs", row["flow"], "failed")
-            row["kept_letters"] = sum(counts.under(tx, "letters", row["flow"]).values())
+        rule, rule_tag = alert_rule(tx), tags.alert_rule(tx).etag
     # The rule may name a flow that is not deployed, and saving the form must keep it.
     flows = sorted({*catalog.flows, *rule.flows})
     return render(

@@ -1,5 +1,12 @@
 """The list of maps, and one map's entries with the missing keys that block runs."""
 
+from ...actors.host import Host
+from ...engine.data.values import Json
+from ..base.every_host import PATIENT_S, EveryHost, question
+from ..base.merging import Row, added, added_rows, page_by_time, read_numbers, write_numbers
+from ..base.privacy import Sight
+from typing import Any
+from ..api.common import Hosts, LogPaging, Page
 from itertools import islice
 from urllib.parse import quote
 
@@ -11,7 +18,7 @@ from ...engine.data.preconditions import etag_of
 from ...engine.data.values import Json, dump_json
 from ...storage.tables import maps
 from ..api.common import Paging, Sees, TheHost, label
-from .missing_keys import missing_keys
+from .missing_keys import blocking_maps, missing_keys_here
 from .rendering import render
 
 router = APIRouter()
@@ -31,27 +38,25 @@ def _form(key: str, found: list[Json]) -> dict[str, Json]:
 
 
 @router.get("/maps")
-def maps_page(request: Request, host: TheHost, page: Paging, sight: Sees, name: str = "") -> Response:
+def maps_page(request: Request, host: TheHost, hosts: Hosts, page: Paging, name: str = "") -> Response:
     if name:
         if "/" in name or name in (".", ".."):
             raise Refusal(400, "bad_request", "a map's name cannot have a slash, or be . or ..")
         return RedirectResponse(f"/maps/{quote(label(name), safe='')}", 303)
     with host.store.reading() as tx:
         names, more = page.cut(maps.names(tx, page.cursor), str)
-        # Only a member who may see data can get a key, so the others are spared the search.
-        candidates = maps.blocking_names(tx) if request.state.who.member.sees_data(sealed=False) else iter(())
-        blocking = [found for found in candidates if any(missing_keys(tx, sight, found))]
+    blocking = added(hosts.ask(blocking_maps).values())
     first = [] if page.cursor else blocking
     listed = sorted({*names, *first}, key=lambda found: (found not in blocking, found))
     return render(request, "maps.html", names=listed, blocking=blocking, more=more)
 
 
 @router.get("/maps/{name}")
-def map_page(request: Request, host: TheHost, name: str, page: Paging, sight: Sees, key: str = "") -> Response:
+def map_page(request: Request, host: TheHost, hosts: Hosts, name: str, page: Paging, key: str = "") -> Response:
     name = label(name)
+    blocking = added_rows(added(hosts.ask(missing_keys_here, name, _MOST_KEYS + 1).values()), ["key"], ["runs", "more"])
     with host.store.reading() as tx:
         entries, more = page.cut(maps.entries(tx, name, page.cursor), lambda entry: entry[0])
-        blocking = list(islice(missing_keys(tx, sight, name), _MOST_KEYS + 1))
         form = _form(key, maps.get(tx, name, label(key)) if key else [])
     return render(
         request,

@@ -1,5 +1,13 @@
 """The keys that a map lacks, and the failed runs that each blocks."""
 
+from ...actors.host import Host
+from ...engine.data.values import Json
+from ..base.every_host import PATIENT_S, EveryHost, question
+from ..base.merging import Row, added, added_rows, page_by_time, read_numbers, write_numbers
+from ..base.privacy import Sight
+from typing import Any
+from ..api.common import Hosts, LogPaging, Page
+from ...actors.state.finding import true_blocked
 from collections.abc import Iterator
 from itertools import islice
 
@@ -11,10 +19,24 @@ from ..base.privacy import Sight
 _MOST_RUNS = 100
 
 
-def missing_keys(tx: Tx, sight: Sight, name: str) -> Iterator[dict[str, Json]]:
+def missing_keys(tx: Tx, sight: Sight, name: str, stale: frozenset[str]) -> Iterator[dict[str, Json]]:
     """A missing key is a run's data, so it shows only to those who may see that run's."""
     for key in maps.blocking_keys(tx, name):
-        ids = list(islice(maps.blocked(tx, name, key), _MOST_RUNS + 1))
+        ids = list(islice(true_blocked(tx, name, key, stale), _MOST_RUNS + 1))
         if first := next((run for its_id in ids if (run := runs.get(tx, its_id)) and sight.of_data(run.flow)), None):
             count = {"runs": min(len(ids), _MOST_RUNS), "more": len(ids) > _MOST_RUNS}
             yield count | {"key": key, "run": first.id, "saved": bool(maps.get(tx, name, key))}
+
+
+@question
+def missing_keys_here(host: Host, sight: Sight, name: str, most: int) -> list[Row]:
+    with host.store.reading() as tx:
+        return list(islice(missing_keys(tx, sight, name, host.cluster.stale_flows()), most))
+
+
+@question
+def blocking_maps(host: Host, sight: Sight) -> list[str]:
+    with host.store.reading() as tx:
+        # Only a member who may see data can get a key, so the others are spared the search.
+        candidates = maps.blocking_names(tx) if sight.member.sees_data(sealed=False) else iter(())
+        return [name for name in candidates if any(missing_keys(tx, sight, name, host.cluster.stale_flows()))]

@@ -1,5 +1,12 @@
 """What needs a person now. It is read from counters and flags, so its cost does not grow with the runs."""
 
+from ...actors.host import Host
+from ...engine.data.values import Json
+from ..base.every_host import PATIENT_S, EveryHost, question
+from ..base.merging import Row, added, added_rows, page_by_time, read_numbers, write_numbers
+from ..base.privacy import Sight
+from typing import Any
+from ..api.common import Hosts, LogPaging, Page
 import time
 from collections.abc import Iterator
 from itertools import islice
@@ -23,11 +30,34 @@ from .polls import polls
 Need = dict[str, Any]
 _FEW_RUNS = 1000
 _NOT_RETRIED = ("redeployed", "unreadable")  # dead letters that no count of failed or dropped runs stands for
+_KINDS = (
+    *("credit", "stopped", "paused", "breaker", "connection", "poll"),
+    *("decision", "unmapped", "dropped", "failed", "letters", "approval"),
+)
+_SAME = ("flow", "name", "step", "server", "map", "key", "id", "trigger")
+_ADDED = ("count", "discarded", "runs", "more")
+_BY_FLOW = ("dropped", "failed", "letters")  # a host sends all of these, or a sum could lack its part
 
 
-def needs(host: Host, tx: Tx, sight: Sight, member: Member, most: int) -> dict[str, list[Need]]:
-    """By kind, the most pressing first. A kind has one more than `most` if some are left out."""
-    held = counts.under(tx, "runs")
+def needs(hosts: EveryHost, most: int) -> tuple[dict[str, list[Need]], set[str]]:
+    """By kind, the most pressing first, and the flows with failed runs. A kind has over `most` if some are left out."""
+    found = added(hosts.ask(needs_here, most).values())
+    for kind in _KINDS if hosts.clustered else ():
+        same = (*_SAME, *{"letters": ["reason"], "decision": ["run"], "approval": ["run"]}.get(kind, ()))
+        found[kind] = added_rows(found[kind], same, _ADDED)
+        if kind in _BY_FLOW:
+            found[kind].sort(key=lambda need: -need["count"])
+    return {kind: found[kind] for kind in _KINDS if found[kind]}, set(found["failing"])
+
+
+@question
+def needs_here(host: Host, sight: Sight, most: int) -> dict[str, list[Any]]:
+    with host.store.reading() as tx:
+        return _needs(host, tx, sight, sight.member, most)
+
+
+def _needs(host: Host, tx: Tx, sight: Sight, member: Member, most: int) -> dict[str, list[Any]]:
+    held = finding.held(tx, stale := host.cluster.stale_flows())
     connections = (host.connections.view(name) for name in host.catalog.settings.connections)
     kinds = {
         "credit": _credit(held),
@@ -37,13 +67,17 @@ def needs(host: Host, tx: Tx, sight: Sight, member: Member, most: int) -> dict[s
         "connection": (one for one in connections if one["state"] == "not_connected"),
         "poll": (one for one in polls(host, tx, sight) if one["failing"]),
         "decision": _approvals(tx, sight, member.id, own=True),
-        "unmapped": _unmapped(tx, sight) if member.may(May.MANAGE) else iter(()),
+        "unmapped": _unmapped(tx, sight, stale) if member.may(May.MANAGE) else iter(()),
         "dropped": _undelivered(tx, held, "dropped"),
         "failed": _undelivered(tx, held, "failed"),
         "letters": _letters(tx),
         "approval": _approvals(tx, sight, member.id, own=False),
     }
-    return {kind: listed for kind, found in kinds.items() if (listed := list(islice(found, most + 1)))}
+    listed: dict[str, list[Any]] = {"failing": [flow for flow, status in held if status == "failed"]}
+    for kind, found in kinds.items():
+        true = (one for one in found if kind == "paused" or one.get("flow") not in stale)
+        listed[kind] = list(islice(true, None if host.cluster.name and kind in _BY_FLOW else most + 1))
+    return listed
 
 
 def _credit(held: dict[tuple[str, ...], int]) -> Iterator[Need]:
@@ -57,7 +91,7 @@ def _ended_by_stop(host: Host, tx: Tx, held: dict[tuple[str, ...], int]) -> Iter
     # The table has only the latest stop's runs. An earlier one's are searched for while that is cheap.
     if (tx.size(Table.STOPPED) or 0 < cancelled <= _FEW_RUNS) and not host.flags.stop:
         flows = frozenset(host.catalog.known)
-        wanted = finding.Wanted(flows, flows, ("cancelled",), every_flow=True, code="emergency_stop")
+        wanted = finding.Wanted(flows, flows, ("cancelled",), every_flow=True, code="emergency_stop", stale=host.cluster.stale_flows())
         found, more = finding.page(tx, wanted, None, finding.BUDGET)
         if found or more:
             yield {"count": len(found), "more": bool(more)}
@@ -87,10 +121,10 @@ def _breakers(host: Host, tx: Tx, sight: Sight) -> Iterator[Need]:
             }
 
 
-def _unmapped(tx: Tx, sight: Sight) -> Iterator[Need]:
+def _unmapped(tx: Tx, sight: Sight, stale: frozenset[str]) -> Iterator[Need]:
     """For those who may add an entry. Once it is saved, a Retry mends its runs."""
     for name in maps.blocking_names(tx):
-        yield from (one | {"map": name} for one in missing_keys(tx, sight, name) if not one["saved"])
+        yield from (one | {"map": name} for one in missing_keys(tx, sight, name, stale) if not one["saved"])
 
 
 def _undelivered(tx: Tx, held: dict[tuple[str, ...], int], status: str) -> Iterator[Need]:

@@ -1,5 +1,14 @@
 """The inbox, the audit log and the hosts."""
 
+from ...actors.host import Host
+from ...engine.data.values import Json
+from ..base.every_host import PATIENT_S, EveryHost, question
+from ..base.merging import Row, added, added_rows, page_by_time, read_numbers, write_numbers
+from ..base.privacy import Sight
+from typing import Any
+from ..api.common import Hosts, LogPaging, Page
+from itertools import islice
+from ..api.logs import log_page
 from fastapi import APIRouter, Request
 from starlette.concurrency import run_in_threadpool
 from starlette.responses import Response
@@ -11,7 +20,7 @@ from ..api.common import Paging, Sees, TheHost
 from ..auth.callers import Caller
 from ..base.replies import Reply
 from ..base.views import entry_view
-from .inbox import Row, grouped, row_view
+from .inbox import grouped, row_view
 from .rendering import render
 
 router = APIRouter()
@@ -19,42 +28,53 @@ _MOST_URGENT = 50
 
 
 @router.get("/inbox")
-async def inbox_page(request: Request, host: TheHost, caller: Caller, page: Paging, sight: Sees) -> Response:
+async def inbox_page(request: Request, host: TheHost, hosts: Hosts, caller: Caller, page: LogPaging) -> Response:
     waiting, silent = await waiting_for(host, caller.member.id)
-    rows, newest = await run_in_threadpool(_inbox_of, host, caller.member.id)
-    before = page.number()
-    urgent = [row for row in rows if row["state"] == "critical"][:_MOST_URGENT]
-    rest = (row for row in rows if (before is None or row["id"] < before) and row not in urgent)
-    found, more = page.cut(rest, lambda row: row["id"])
+    before = read_numbers(page.cursor, hosts.own)
+    parts = await run_in_threadpool(hosts.ask, inbox_rows, before, page.limit + 1)
+    urgent, _ = page_by_time({name: part["urgent"] for name, part in parts.items()}, {}, _MOST_URGENT * len(parts))
+    found, more = page_by_time({name: part["rest"] for name, part in parts.items()}, before, page.limit)
     return render(
         request,
         "inbox.html",
-        urgent=[row_view(sight, row) for row in urgent],
-        entries=[row_view(sight, row) for row in found],
-        newest=newest,
+        urgent=urgent,
+        entries=found,
+        newest=write_numbers({name: part["newest"] for name, part in parts.items()}),
         more=more,
         waiting=waiting,
         silent=silent,
     )
 
 
-def _inbox_of(host: Host, member: str) -> tuple[list[Row], int]:
+@question
+def inbox_rows(host: Host, sight: Sight, before: dict[str, int], most: int) -> Row:
     with host.store.reading() as tx:
-        return grouped(tx, member), logs.newest_id(tx, member)
+        rows, newest = grouped(tx, sight.member.id), logs.newest_id(tx, sight.member.id)
+    urgent = [row for row in rows if row["state"] == "critical"][:_MOST_URGENT]
+    rest = (row for row in rows if row["id"] < before.get(host.cluster.name, newest + 1) and row not in urgent)
+    return {
+        "urgent": [row_view(sight, row) for row in urgent],
+        "rest": [row_view(sight, row) for row in islice(rest, most)],
+        "newest": newest,
+    }
+
+
+@question
+async def mark_inbox_read(host: Host, sight: Sight, up_to: dict[str, int]) -> None:
+    await host.commands.mark_read(sight.member.id, up_to.get(host.cluster.name, 0))
 
 
 @router.post("/inbox/read")
-async def mark_read(host: TheHost, caller: Caller, up_to: int = 0) -> Reply:
+async def mark_read(hosts: Hosts, up_to: str = "") -> Reply:
     """What came after the entry `up_to` was not on the page, and stays unread."""
-    await host.commands.mark_read(caller.member.id, up_to)
-    return Reply({})
+    await hosts.change(mark_inbox_read, read_numbers(up_to, hosts.own, "up_to"))
+    return hosts.reply({})
 
 
 @router.get("/audit")
-def audit_page(request: Request, host: TheHost, page: Paging, sight: Sees) -> Response:
-    with host.store.reading() as tx:
-        found, more = page.cut(logs.AUDIT.newest(tx, page.number()), lambda entry: entry["id"])
-    return render(request, "audit.html", entries=[sight.audit(entry_view(entry)) for entry in found], more=more)
+def audit_page(request: Request, hosts: Hosts, page: LogPaging) -> Response:
+    found, more = log_page(hosts, page, "audit")
+    return render(request, "audit.html", entries=found, more=more)
 
 
 @router.get("/hosts")

@@ -1,5 +1,14 @@
 """Renders a page, with what every page shows and the headers that keep users' text from being anything else."""
 
+from ...actors.host import Host
+from ...engine.data.values import Json
+from ..base.every_host import PATIENT_S, EveryHost, question
+from ..base.merging import Row, added, added_rows, page_by_time, read_numbers, write_numbers
+from ..base.privacy import Sight
+from typing import Any
+from ..api.common import Hosts, LogPaging, Page
+from ..api.common import every_host
+from ...engine.settings.members import Member
 import json
 from functools import partial
 from pathlib import Path
@@ -70,16 +79,29 @@ templates.filters.update(
 )
 
 
-def _unread(host: Host, member: str) -> int:
+@question
+def unread_messages(host: Host, sight: Sight) -> int:
     with host.store.reading() as tx:
-        return logs.unread(tx, member)
+        return logs.unread(tx, sight.member.id)
+
+
+async def count_unread(request: Request) -> None:
+    """Stands before every page. In a cluster, this also finds the hosts that do not answer."""
+    if request.app.state.host.cluster.name and request.method == "GET" and getattr(request.state, "who", None):
+        request.state.unread = sum((await (await every_host(request)).gather(unread_messages)).values())
+
+
+def _unread(request: Request, member: Member) -> int:
+    host = request.app.state.host
+    return getattr(request.state, "unread", 0) or unread_messages(host, Sight(host, member))
 
 
 def _labels(host: Host, run: dict[str, Json]) -> list[tuple[str, str]]:
     """For a row, whose view says whether its reader may see them."""
-    with host.store.reading() as tx:
-        stored = None if run.get("hidden") else runs.get(tx, run.get("run") or run["id"])
-        found = shown(labels.of_run(tx, stored, _LABELS_IN_A_ROW + 1)) if stored else {}
+    if (found := run.get("labels")) is None:
+        with host.store.reading() as tx:
+            stored = None if run.get("hidden") else runs.get(tx, run.get("run") or run["id"])
+            found = shown(labels.of_run(tx, stored, _LABELS_IN_A_ROW + 1)) if stored else {}
     return [(name, one) for name, values in found.items() for one in ([values] if isinstance(values, str) else values)]
 
 
@@ -98,7 +120,8 @@ def render(request: Request, template: str, status: int = 200, /, **content: Any
         stop_tag=stop_tag,
         faults=request.app.state.host.faults.view() if who else [],
         cluster=request.app.state.host.cluster.view() if who else None,
-        unread=_unread(request.app.state.host, who.member.id) if who else 0,
+        unread=_unread(request, who.member) if who else 0,
+        missing=request.state.hosts.missing() if hasattr(request.state, "hosts") else {},
         labels_of=partial(_labels, request.app.state.host),
         csrf=request.scope.get("forwarded", {}).get("csrf")
         or sessions.csrf_token(request.cookies.get(sessions.cookie_name, "")),

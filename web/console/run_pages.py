@@ -1,5 +1,13 @@
 """The list of runs, and one run's page."""
 
+from ...actors.host import Host
+from ...engine.data.values import Json
+from ..base.every_host import PATIENT_S, EveryHost, question
+from ..base.merging import Row, added, added_rows, page_by_time, read_numbers, write_numbers
+from ..base.privacy import Sight
+from typing import Any
+from ..api.common import Hosts, LogPaging, Page
+from ..api.finding import Choice, find
 from itertools import product
 
 from fastapi import APIRouter, Request
@@ -22,28 +30,26 @@ router = APIRouter()
 
 
 @router.get("/runs")
-def runs_page(request: Request, host: TheHost, page: Paging, sight: Sees, filters: Filtering) -> Response:
+def runs_page(request: Request, host: TheHost, hosts: Hosts, page: Paging, filters: Filtering) -> Response:
     asked = read_filter(filters.for_api, RunFilter)
-    search = asked.wanted(host, sight, one_of(asked.status, STATUSES, "status"))
-    with host.store.reading() as tx:
-        found, more = finding.page(tx, search, page.cursor, page.limit)
-        held = counts.under(tx, "runs")
+    choice = Choice.of(asked, one_of(asked.status, STATUSES, "status"))
+    found, more, hidden, held = find(hosts, choice, page.cursor, page.limit, for_page=True)
     total: int | None
     if filters.for_api.keys() <= {"flow", "status"}:
-        total = sum(held.get(name, 0) for name in product(search.flows, search.statuses))
+        total = held
     else:  # counting would search every run at each refresh
         total = None if more or page.cursor else len(found)
     return render(
         request,
         "runs.html",
-        runs=[sight.run(run_view(run)) for run in found],
+        runs=found,
         total=total,
         wanted=filters.fields,
         seen=filters.for_api | {"as_of": filters.as_of},
         flows=sorted({*host.catalog.flows, asked.flow or ""} - {""}),
         statuses=STATUSES,
         more=more,
-        unsearched=bool(hidden_from(search)),
+        unsearched=bool(hidden),
     )
 
 

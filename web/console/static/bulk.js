@@ -21,6 +21,12 @@ function report(parts, bad = false, ...more) {
   banner.hidden = false;
 }
 
+// What a cluster's answer says of the hosts that gave no part.
+function lacking({ unreachable, refused = {} }) {
+  const silent = unreachable ? ` No answer from ${unreachable.join(", ")}: what is kept there is left out.` : "";
+  return silent + Object.entries(refused).map(([host, why]) => ` The host ${host} refused: ${why}.`).join("");
+}
+
 async function withProgress(action, total, request) {
   let over = false;
   const show = (value) => report([`${value.toLocaleString()} of ${total.toLocaleString()} ${DONE[action]}…`], false, element("progress", { max: total, value }));
@@ -28,7 +34,7 @@ async function withProgress(action, total, request) {
     for (await pause(LOOK_EVERY_MS); !over; await pause(LOOK_EVERY_MS)) {
       const status = await call("GET", "/api/status").catch(() => null); // the request itself reports a failure
       const job = status?.bulk.findLast((one) => one.by === member && one.action === action);
-      if (job && !over) show(job.done);
+      if (job && !over) show(Math.max(0, total - job.total + job.done)); // a host that has done its part no longer lists it
     }
   }
   show(0);
@@ -55,11 +61,12 @@ async function change(button) {
   const action = path.split("/").pop();
   const narrowed = JSON.parse(button.dataset.body ?? "{}");
   const seen = { ...JSON.parse(button.closest("[data-seen]").dataset.seen), ...narrowed, ...(action === "cancel" && { all: true }) };
-  const { count } = await call("POST", path, JSON.stringify({ ...seen, count: true }));
-  if (!count) return tell(`There is no ${noun} ${which}.`);
+  const counted = await call("POST", path, JSON.stringify({ ...seen, count: true }));
+  const { count } = counted;
+  if (!count) return tell(`There is no ${noun} ${which}.${lacking(counted)}`);
   const verb = action[0].toUpperCase() + action.slice(1);
   const things = `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
-  if (!(await ask(`${verb} ${things} ${which}? ${warning} Any that come later are left alone.`, `${verb} ${things}`))) return;
+  if (!(await ask(`${verb} ${things} ${which}? ${warning} Any that come later are left alone.${lacking(counted)}`, `${verb} ${things}`))) return;
   const mine = ++latest;
   const goesOn = action === "retry" || action === "replay";
   try {
@@ -69,9 +76,9 @@ async function change(button) {
     const summary = [
       `${done.toLocaleString()} ${DONE[action]}.`,
       skipped ? ` ${skipped.toLocaleString()} could not be.` : "",
-      others > 0 ? ` ${others.toLocaleString()} had moved on meanwhile.` : "",
+      lacking(reply) || (others > 0 ? ` ${others.toLocaleString()} had moved on meanwhile.` : ""),
     ].join("");
-    report([summary]);
+    report([summary], Boolean(lacking(reply)));
     if (goesOn) follow(reply.outcome, summary, mine);
   } catch (error) {
     report([error.message], true);
