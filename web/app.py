@@ -52,7 +52,7 @@ from .console import (
     signing_in,
 )
 from .console.rendering import count_unread, is_page, refusal_page
-from .forwarding import Elsewhere, check_is_here, forward, serve_forwarded
+from .forwarding import Elsewhere, check_has_left, check_is_here, forward, serve_forwarded
 from .ingress import device_routes, waiting
 from .ingress.routes import IngressRoutes
 
@@ -91,7 +91,7 @@ def build_app(host: Host, tokens: Tokens, sessions: Sessions) -> ASGIApp:
         redoc_url=None,
         default_response_class=Reply,
         exception_handlers={
-            Refusal: _refusal,
+            Refusal: _refused_by_route,
             Elsewhere: _elsewhere,
             HTTPException: _no_route,
             RequestValidationError: _bad_request,
@@ -126,6 +126,16 @@ def build_app(host: Host, tokens: Tokens, sessions: Sessions) -> ASGIApp:
         confirm=partial(device_routes.close_command, host),
     )
     return IngressRoutes(host, api)
+
+
+async def _refused_by_route(request: Request, refusal: Refusal) -> Response:
+    try:
+        await check_has_left(request, refusal)
+    except Elsewhere as elsewhere:
+        return await _elsewhere(request, elsewhere)
+    except Refusal as truer:
+        return await _refusal(request, truer)
+    return await _refusal(request, refusal)
 
 
 async def _refusal(request: Request, refusal: Refusal) -> Response:

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from concurrent.futures import Future
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -9,32 +10,38 @@ from typing import Any
 
 from ...engine.data import topics
 from ...engine.data.errors import Refusal, TransientError, suggest
-from ...engine.data.rows import as_row, from_row
+from ...engine.data.rows import from_row
 from ...engine.data.units import format_time
 from ...engine.data.values import Json
+from ...engine.flows.flow import Flow
 from ...engine.guards.scheduler import Scheduler
 from ...engine.reading.document import Problem
-from ...engine.records.runs import Run
+from ...engine.records.runs import Message, Run
 from ...engine.records.stops import StopLedger
 from ...engine.settings.cluster import ClusterSettings
+from ...engine.settings.workspace import Settings
 from ...storage.layout import Table
 from ...storage.store import Tx
-from ...storage.tables import batches, credit_account, envelopes, replicated
+from ...storage.tables import credit_account, log_positions, replicated
 from ...storage.tables.flows import FlowRecord
 from ...storage.tables.grants import KeptTokens
 from ..state.catalog import Deploy
 from ..state.context import HostContext
+from ..state.flow_log import FlowLog
 from ..state.messages import Answer, Job, Offer
-from ..transitions.cluster import outbox, run_transfer
+from ..state.whereabouts import OnItsWay, Whereabouts
+from ..transitions.cluster import log_recording, outbox, run_transfer
 from ..transitions.cluster.membership import Membership, Peer
 from ..transitions.intake import accept
 from ..transitions.runs import guard_actions, leases
 from ..transitions.steps import dispatch
 from ..writer.commit import Commit
+from .asking import Asking
+from .keeping import Keeper
+from .locating import RUN_ID, Locator
 from .runner import Runner
 from .stop import ClusterStop
 
-_HELD_IN = {"run": Table.RUNS, "letter": Table.DEAD_LETTERS}
 _COUNTED_EFFECTS = ("reserve_credit", "command", "publish")
 _HANDOVER_TIMEOUT_S = 5
 
@@ -42,13 +49,15 @@ _HANDOVER_TIMEOUT_S = 5
 class Cluster(Membership):
     share = staticmethod(outbox.share)
     tell_parent = staticmethod(outbox.tell_distant_parent)
+    retry_child = staticmethod(outbox.retry_distant_child)
     route = staticmethod(run_transfer.route)
+    record = staticmethod(log_recording.record)
 
     def __init__(self, context: HostContext, settings: ClusterSettings, data: Path) -> None:
         with context.store.reading() as tx:
             super().__init__(settings, replicated.homes(tx))
+            self.logs = {flow: FlowLog(flow, position.copy) for flow, position in log_positions.every(tx).items()}
         self._context, self.emergency = context, ClusterStop(context, data, self.name)
-        self.answers.update(holds=self._holds)
         self.mqtt_share, self.mqtt_suffix = f"{topics.SHARED}fuseway-{settings.workspace}/", f"-{self.name}"
         # A shared subscription cannot be no-local, so a cluster knows its own commands by a mark.
         self.mqtt_marks = [("fuseway-workspace", settings.workspace)]
@@ -57,7 +66,23 @@ class Cluster(Membership):
     def _runner(self) -> Runner:
         return Runner(self._context, self.emergency)
 
+    @cached_property
+    def _asking(self) -> Asking:
+        return Asking(self._context, self._call)
+
+    @cached_property
+    def _locator(self) -> Locator:
+        return Locator(self._context, self._asking)
+
+    @cached_property
+    def _keeper(self) -> Keeper:
+        return Keeper(self._context, self._asking, self._locator)
+
     def start(self) -> None:
+        locator, keeper = self._locator, self._keeper
+        self.answers.update(holds=locator.holds, between_stores=locator.between_stores)
+        self.answers.update(holds_which=keeper.holds_which, kept=keeper.carry_out)
+        self._runner.more_services["kept requests"] = (keeper.deliver_all, 0.25)
         self._runner.start()
 
     def close(self) -> None:
@@ -66,16 +91,28 @@ class Cluster(Membership):
     def report_load(self, flow: str, scheduler: Scheduler) -> None:
         self.full[flow] = scheduler.fullness()
 
-    def retry_child(self, commit: Commit, child: Run, host: str) -> None:
-        outbox.post(commit, envelopes.to_host(host), "retry", child.flow, as_row(child))
+    def wants_log(self, flow: Flow, settings: Settings) -> bool:
+        return flow.is_replicated(settings)
+
+    def are_apart(self, commit: Commit, *flows: str) -> bool:
+        return any(outbox.is_replicated(commit, flow) for flow in flows)
+
+    def pass_on(self, message: Message, refusal: Refusal | None, answer: Answer) -> None:
+        self._runner.passing_on.pass_on(message, refusal, answer)
 
     def is_home(self, commit: Commit, flow: str) -> bool:
+        if outbox.is_replicated(commit, flow):
+            return self.live_log(flow) is not None
         return replicated.home(commit.tx, flow) == self.name
 
     def send_home(self, commit: Commit, run: Run) -> bool:
-        if elsewhere := outbox.is_elsewhere(commit, run.flow):
+        if not outbox.is_elsewhere(commit, run.flow):
+            return False
+        if outbox.is_replicated(commit, run.flow):  # the run may be part of a copy, which goes as a whole
+            commit.move(run, "queued")
+        else:
             run_transfer.send_home(commit, run)
-        return elsewhere
+        return True
 
     def replacing(self, record: FlowRecord) -> FlowRecord:
         return replace(record, replaces_up_to=record.version)
@@ -84,6 +121,8 @@ class Cluster(Membership):
         return round(now - now % every_s, 3) if every_s else now  # hosts share no moment of deploy
 
     def claim_tick(self, commit: Commit, flow: str, schedule: str) -> bool:
+        if outbox.is_replicated(commit, flow):
+            return False
         commit.after(self.tick_due, flow, schedule)
         return True
 
@@ -93,7 +132,8 @@ class Cluster(Membership):
     def take_input(self, offer: Offer, scheduler: Scheduler, now: float) -> list[Job] | None:
         message, flow = offer.message, offer.message.flow
         shared = message.identity is not None and message.identity.shared
-        if not (shared or self.is_elsewhere(self._context.catalog.known[flow].flow)):
+        deployed = self._context.catalog.known[flow]
+        if self.replicates(deployed) or not (shared or self.is_elsewhere(deployed.flow)):
             return None
         with self._context.store.reading() as tx:
             crowded = tx.size(Table.ENVELOPES) >= scheduler.rules.limits.backlog
@@ -157,9 +197,11 @@ class Cluster(Membership):
                 "name": name,
                 "this": name == self.name,
                 "state": "up" if peer.up else "down" if peer.beat["left"] else "unreachable",
+                "draining": bool(peer.up and peer.beat.get("draining")),
+                "lacks": peer.beat.get("lacks", {}),
                 "heard_at": format_time(time.time() - peer.silent_s),
                 "stopped": peer.beat["stopped"] and ledger.is_known_to(from_row(StopLedger, peer.beat["stops"])),
-                "homes": [flow for flow in flows if flows[flow].flow.needs_home and self.homes.get(flow) == name],
+                "homes": [flow for flow in flows if flows[flow].needs_home and self.homes.get(flow) == name],
                 **{fact: peer.beat[fact] for fact in ("url", "version", "unsent", "credits_used")},
             }
             for name, peer in sorted((self.peers | {self.name: Peer(own, time.monotonic())}).items())
@@ -177,28 +219,36 @@ class Cluster(Membership):
         return await asyncio.wrap_future(self._runner.submit(self._runner.call(work, *arguments)))
 
     async def ask(self, host: str, question: str, *arguments: Any, timeout_s: float = 1) -> Any:
-        if host not in self.others_up():
-            raise Refusal(503, "host_unreachable", "that host is not in reach")
-        return await self._call(lambda jetstream: jetstream.ask(host, question, *arguments, timeout_s=timeout_s))
+        return await self._asking.one(host, question, *arguments, timeout_s=timeout_s)
 
     async def ask_all(self, question: str, *arguments: Any, timeout_s: float = 1) -> dict[str, Any]:
-        hosts = self.others_up()
-        asking = (self.ask(host, question, *arguments, timeout_s=timeout_s) for host in hosts)
-        answers = await asyncio.gather(*asking, return_exceptions=True)
-        return {host: answer for host, answer in zip(hosts, answers, strict=True) if not isinstance(answer, Exception)}
+        return await self._asking.each(self.others_up(), question, *arguments, timeout_s=timeout_s)
 
-    async def holder(self, kind: str, wanted: str) -> str | None:
-        if kind not in _HELD_IN or len(wanted) != 24 or await self._holds(kind, wanted):
-            return None
-        for host, has in (await self.ask_all("holds", kind, wanted)).items():
-            if has:
-                return host
-        what, why = "run" if kind == "run" else "dead letter", "it may be on a host that is down, or on its way to one"
-        raise Refusal(404, "not_found", f"no host in reach has the {what} '{wanted}'; {why}")
+    def ask_each(self, hosts: list[str], question: str, *arguments: Any, timeout_s: float) -> Future[dict[str, Any]]:
+        return self._runner.submit(self._asking.each(hosts, question, *arguments, timeout_s=timeout_s))
 
-    async def _holds(self, kind: str, wanted: str) -> bool:
-        with self._context.store.reading() as tx:
-            return tx.get(_HELD_IN[kind], batches.run_of(tx, wanted).encode(errors="replace")) is not None
+    def other_hosts(self) -> list[str]:
+        return sorted(self.peers)
+
+    def stale_flows(self) -> frozenset[str]:
+        return frozenset(flow for flow, log in list(self.logs.items()) if not log.live)
+
+    async def locate(self, kind: str, wanted: str, *, to_change: bool = False) -> Whereabouts | None:
+        where = await self._locator.locate(kind, wanted, to_change=to_change)
+        holder = where.host if where else self.name
+        if (
+            to_change
+            and kind == "run"
+            and holder
+            and len(wanted) == 24
+            and wanted.isascii()
+            and self._keeper.waiting(wanted)
+        ):
+            await asyncio.wrap_future(self._runner.submit(self._keeper.deliver(wanted, holder)))  # those came first
+        return where
+
+    async def keep_for_run(self, way: OnItsWay, by: tuple[str, str], action: str, *arguments: Any) -> bool:
+        return await asyncio.wrap_future(self._runner.submit(self._keeper.keep(way, by, action, *arguments)))
 
     async def set_credit(self, balance: int | None, more: int) -> bool:
         await self._call(self._runner.quotas.set_credit, balance, more)
@@ -218,14 +268,30 @@ class Cluster(Membership):
             raise Refusal(409, "host_is_home", f"{name} is the home of {', '.join(view['homes'])}; {advice}")
         await self._call(self._runner.heartbeats.forget, name)
 
+    async def drain(self, name: str, on: bool | None, by: str = "") -> dict[str, Json]:
+        question, arguments = ("drained", ()) if on is None else ("drain", (on, by))
+        if self._known_host(name)["this"]:
+            answer = await asyncio.wrap_future(self._runner.submit(self.answers[question](*arguments)))  # type: ignore[arg-type, var-annotated]
+        elif "draining" not in self.peers[name].beat:
+            raise Refusal(409, "cannot_drain", f"{name} runs a release that has no drain; move its flows one by one")
+        else:
+            answer = await self.ask(name, question, *arguments, timeout_s=5)
+        if "refused" in answer:
+            raise Refusal(409, "cannot_drain", answer["refused"])
+        return dict(answer)
+
     async def move(self, flow: str, to: str, by: str, how: str) -> dict[str, Json]:
         wanted, target = self._context.catalog.get(flow).flow, self._known_host(to)
-        if not wanted.needs_home:
+        if not self._context.catalog.get(flow).needs_home:
             raise Refusal(409, "no_home", f"{flow} runs on every host; give it 'host: {to}' to pin it")
         if wanted.host and wanted.host != to:
             raise Refusal(409, "pinned", f"{flow} says 'host: {wanted.host}'; change that line and deploy it")
         if target["state"] != "up" or not self.in_touch:
             raise Refusal(503, "host_unreachable", f"the host {to} is not in reach")
+        if target["draining"] and not wanted.host:
+            raise Refusal(409, "draining", f"the host {to} is draining; end that with 'fuseway drain {to} --end'")
+        if why := (self.peers[to].beat.get("lacks", {}) if to in self.peers else self.lacks).get(flow):
+            raise Refusal(409, "host_lacks", f"the host {to} cannot run {flow}: {why}")
         if not (arrived := target["this"] and flow in target["homes"]):
             await asyncio.wrap_future(self._runner.submit(self._runner.move(flow, to, by, how)))
         until = time.monotonic() + _HANDOVER_TIMEOUT_S

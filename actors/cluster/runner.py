@@ -15,12 +15,17 @@ from ..base.actor import log
 from ..state.context import HostContext
 from ..transitions.cluster import flow_handover
 from ..transitions.cluster.membership import SILENT_S
+from ..transitions.reporting import events
+from .drain import Drain
+from .failover import Failover
 from .failures import CONNECTION, Failures
 from .grants import Grants
 from .heartbeats import Heartbeats
 from .jetstream import JetStream, Unanswered, cause_of
+from .passing_on import PassingOn
 from .quotas import Quotas
 from .replication import Replication
+from .safeguards import Safeguards
 from .service import Service, woken
 from .stop import ClusterStop
 from .ticks import Ticks
@@ -37,10 +42,13 @@ class Runner(Service):
         super().__init__(context)
         self.heartbeats, self.quotas = Heartbeats(context, emergency), Quotas(context)
         self._replication, self._ticks = Replication(context), Ticks(context)
+        self.failover, self.passing_on = Failover(context, self._link), PassingOn(context)
         self.grants, self._failures = Grants(context), Failures(context)
+        self._drain, self._safeguards = Drain(context, self.move), Safeguards(context)
         self._jetstream: JetStream | None = None
         self._in_touch, self._closing = asyncio.Event(), asyncio.Event()
         self._tried = threading.Event()
+        self.more_services: dict[str, tuple[Callable[[JetStream], Awaitable[None]], float]] = {}
         self._fatal: Refusal | None = None
         self._thread = threading.Thread(target=self._run, name="cluster", daemon=True)
         self.cluster.answers.update(refresh=lambda: self.call(self._refresh), home=self._home_of)
@@ -69,7 +77,7 @@ class Runner(Service):
 
     async def _serve(self) -> None:
         context, rows = self.context, self._replication
-        sender = Sender(context, rows)
+        sender = Sender(context, rows, self.passing_on)
         services: dict[str, tuple[Callable[[JetStream], Awaitable[None]], float]] = {
             "share": (rows.sync, 1),
             "homes": (self._settle_homes, 2),
@@ -79,12 +87,17 @@ class Runner(Service):
             "ticks": (self._ticks.settle, 0.5),
             "grants": (self.grants.release, 1),
             "gate": (self.quotas.serve, 1),
+            **self.more_services,
+            "drain": (self._drain.empty, 0.5),
+            "safeguards": (self._safeguards.look, 0.25),
             "silent hosts": (self.heartbeats.poll, 2),
         }
         async with asyncio.TaskGroup() as group:
             tasks = [group.create_task(self._keep(name, *service)) for name, service in services.items()]
             tasks += [group.create_task(self._stay_connected()), group.create_task(self._watch())]
+            tasks.append(group.create_task(self.failover.run()))
             await self._closing.wait()
+            await self.failover.leave()
             jetstream = self._jetstream if self.cluster.in_touch else None
             self._jetstream = None  # so that it stays open for the last words
             self._in_touch.clear()
@@ -107,13 +120,13 @@ class Runner(Service):
             try:
                 if jetstream:
                     await work(jetstream)
-                    self._failures.worked(name)
+                    self.worked(name)
             except (*Unanswered, Refusal) as error:
                 log.debug("the cluster service '%s' will try again: %r", name, error)
-                self._failures.failed(name, cause_of(error, jetstream.last_error if jetstream else None))
+                self.failed(name, cause_of(error, jetstream.last_error if jetstream else None))
                 await asyncio.sleep(_LOOK_S)
             except Exception as error:
-                self._failures.failed(name, repr(error))
+                self.failed(name, repr(error))
                 log.exception("the cluster service '%s' failed", name)
                 await asyncio.sleep(5)
             else:
@@ -133,7 +146,7 @@ class Runner(Service):
             except (*Unanswered, ValueError) as error:
                 self._complain(jetstream.last_error or error)
                 if self.cluster.in_touch:
-                    self._failures.failed(CONNECTION, cause_of(jetstream.last_error or error))
+                    self.failed(CONNECTION, cause_of(jetstream.last_error or error))
             finally:
                 self._jetstream = None
                 self._set_touch(False)
@@ -162,6 +175,7 @@ class Runner(Service):
             await self.heartbeats.catch_up(jetstream)
             await self._replication.catch_up(jetstream)
             await self.quotas.refresh(jetstream)
+            await self._safeguards.find_lacks()
             await self.heartbeats.beat(jetstream)
         except (*Unanswered, Refusal) as error:
             self._complain(error, jetstream.last_error)
@@ -215,7 +229,13 @@ class Runner(Service):
         await self.quotas.refresh(jetstream)
 
     async def _home_of(self, flow: str) -> str | None:
-        return self.cluster.homes.get(flow)
+        deployed = self.context.catalog.known.get(flow)
+        return None if deployed and self.cluster.awaits_home(deployed) else self.cluster.homes.get(flow)
+
+    def _link(self) -> JetStream:
+        if not self._jetstream:
+            raise ConnectionError("there is no connection to NATS")
+        return self._jetstream
 
     async def _settle_homes(self, jetstream: JetStream) -> None:
         await self._replication.find_homes(jetstream)
@@ -226,6 +246,10 @@ class Runner(Service):
 
     async def move(self, flow: str, to: str, by: str, how: str) -> None:
         """Lets the runs that are executing end or park, and starts no other meanwhile."""
+        if self.cluster.replicates(self.context.catalog.known[flow]):
+            await self.failover.hand_over(flow, to)
+            await self.commit(lambda commit: events.audit(commit, by, how, "move", flow, to=to))
+            return
         until = time.monotonic() + _MOVE_TIMEOUT_S
         self.cluster.leaving.add(flow)
         try:

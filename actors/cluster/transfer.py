@@ -11,12 +11,14 @@ from nats.aio.msg import Msg
 from nats.errors import Error as NatsError
 from nats.js import api
 
+from ...engine.data.errors import Refusal
 from ...engine.data.rows import from_row
 from ...storage.tables import envelopes
 from ...storage.tables.envelopes import Envelope
 from ..state.context import HostContext
 from ..transitions.cluster import inbox
 from .jetstream import RECENT_S, REDELIVERY_S, TIMEOUT_S, JetStream
+from .passing_on import PassingOn
 from .replication import Replication
 from .service import Service, all_of, key_for
 
@@ -26,9 +28,9 @@ _FETCH_TIMEOUT_S, _BATCH_TIMEOUT_S = 2, 0.1
 
 
 class Sender(Service):
-    def __init__(self, context: HostContext, rows: Replication) -> None:
+    def __init__(self, context: HostContext, rows: Replication, passing_on: PassingOn) -> None:
         super().__init__(context)
-        self._replication = rows
+        self._replication, self._passing_on = rows, passing_on
 
     async def send(self, jetstream: JetStream) -> None:
         with self.context.store.reading() as tx:
@@ -39,19 +41,38 @@ class Sender(Service):
                 self.cluster.wakeups["send"].set()
 
     async def _send_some(self, jetstream: JetStream, destination: str) -> bool:
-        kind, _, name = destination.partition(" ")
+        target, source = envelopes.split(destination)
+        kind, _, name = target.partition(" ")
         host = self.cluster.homes.get(name) if kind == "flow" else name
-        if host is None:
+        log = self.cluster.logs.get(source)
+        if host is None or (log and not log.live):
             return False  # until the flow has a home
-        batch = self._next_batch(destination)
+        if not (batch := self._next_batch(destination)):
+            return False
+        if log:
+            await asyncio.wrap_future(self.context.kept(log))
         firsts = await all_of(_first_run(jetstream, envelope) for envelope in batch)
         fresh = [envelope for envelope, first in zip(batch, firsts, strict=True) if not first]
-        if destination == envelopes.ANY_HOST:
+        if target == envelopes.ANY_HOST:
             await all_of(_publish(jetstream, None, [envelope]) for envelope in fresh)
-        elif fresh and destination != envelopes.THIS_HOST:
+        elif kind == "flow" and self._goes_into_log(name, fresh):
+            if not await self._reaches_home(name, fresh):
+                return False
+        elif fresh and target != envelopes.THIS_HOST:
             await _publish(jetstream, host, fresh)  # as one message, which keeps their order
         await self.commit(inbox.settle, destination, list(zip(batch, firsts, strict=True)))
         return True
+
+    def _goes_into_log(self, flow: str, batch: list[Envelope]) -> bool:
+        """A flow that was on the move when it became replicated must first arrive."""
+        deployed = self.context.catalog.known.get(flow)
+        return bool(deployed and self.cluster.replicates(deployed)) and all(one.kind != "flow" for one in batch)
+
+    async def _reaches_home(self, flow: str, batch: list[Envelope]) -> bool:
+        try:
+            return bool(await self._passing_on.ask_home(flow, "envelopes", batch))
+        except Refusal:
+            return False
 
     def _next_batch(self, destination: str) -> list[Envelope]:
         batch, total = [], 0
@@ -94,14 +115,16 @@ class Receiver(Service):
             f"host_{self._host}" if self._host else "any",
             jetstream.subject(self._host),
         )
-        if context.flags.closing or context.flags.store_full or context.flags.store_fault:
+        if context.flags.closing or context.flags.store_full or context.flags.store_fault or not self._is_wanted():
             return
         config = api.ConsumerConfig(ack_wait=REDELIVERY_S, max_ack_pending=10_000)
         queue = await jetstream.js.pull_subscribe(subject, name, jetstream.stream, config)
         try:
             last = await self._await_redelivery(queue) if self._host else 0
             wanted = 1
-            while self.cluster.in_touch and not (context.flags.closing or context.flags.store_full):
+            while (
+                self.cluster.in_touch and self._is_wanted() and not (context.flags.closing or context.flags.store_full)
+            ):
                 try:
                     messages = await queue.fetch(wanted, _FETCH_TIMEOUT_S if wanted == 1 else _BATCH_TIMEOUT_S)
                 except TimeoutError:
@@ -116,6 +139,9 @@ class Receiver(Service):
         finally:
             if jetstream.client.is_connected:
                 await queue.unsubscribe()
+
+    def _is_wanted(self) -> bool:
+        return bool(self._host) or self.cluster.takes_shared_work
 
     @staticmethod
     async def _await_redelivery(queue: Any) -> int:

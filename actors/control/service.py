@@ -13,7 +13,7 @@ from ...engine.data.values import Json, dump_json
 from ...engine.records.alert_rule import AlertRule
 from ...storage.layout import Table
 from ...storage.store import Tx
-from ...storage.tables import dead_letters, maps, runs
+from ...storage.tables import dead_letters, runs
 from ...storage.tables.tokens import Token
 from ..base import clock
 from ..state import finding, finding_letters, outcomes, tags
@@ -194,6 +194,11 @@ class Commands:
         await self._host.cluster.forget(name)
         await self._change(by, "forget_host", name, _nothing)
 
+    async def drain_host(self, by: By, name: str, *, on: bool) -> dict[str, Json]:
+        progress = await self._host.cluster.drain(name, on, by[0])
+        await self._change(by, "drain" if on else "end_drain", name, _nothing)
+        return progress
+
     async def confirm_command(self, device: str, number: int) -> None:
         await self._commit(devices.delivered, device, number)
 
@@ -212,7 +217,7 @@ class Commands:
         self._host.request(guard_actions.not_starting, flow, "", "secret")
 
     async def _commit(self, transition: Callable[..., Any], *arguments: Any, alone: bool = False) -> Any:
-        return await asyncio.wrap_future(self._host.request(transition, *arguments, alone=alone))
+        return await asyncio.wrap_future(self._host.command(transition, *arguments, alone=alone))
 
     async def _change(
         self, by: By, action: str, target: str | None, transition: Callable[..., Any], *arguments: Any, **facts: Json

@@ -9,17 +9,20 @@ from typing import Any
 
 from ...engine.data.errors import Refusal
 from ...engine.data.values import Json
+from ...engine.flows.flow import Flow
 from ...engine.guards.scheduler import Scheduler
 from ...engine.reading.document import Problem
-from ...engine.records.runs import Run
+from ...engine.records.runs import Message, Run
 from ...engine.settings.cluster import ClusterSettings
+from ...engine.settings.workspace import Settings
 from ...storage.layout import Table
 from ...storage.store import Tx
 from ...storage.tables.flows import FlowRecord
 from ...storage.tables.grants import KeptTokens
-from .catalog import Deploy
-from .messages import Job, Offer
-from .whereabouts import Whereabouts
+from .catalog import Deploy, Deployed
+from .flow_log import FlowLog
+from .messages import Answer, Job, Offer
+from .whereabouts import OnItsWay, Whereabouts, still_on_its_way
 
 
 class ClusterPort:
@@ -30,13 +33,22 @@ class ClusterPort:
         self.in_touch = True
         self.holding = False
         """The cluster may have been stopped without this host's knowledge, so nothing starts or leaves."""
+        self.draining = False
         self.homes: dict[str, str] = {}
         self.leaving: set[str] = set()
         """Flows that start nothing, because they are about to be handed over."""
+        self.logs: dict[str, FlowLog] = {}
+        """For each replicated flow of which this store has a copy. The writer replaces it whole."""
+        self.permits: dict[str, float] = {}
+        """Until when, by the monotonic clock, workers may start each replicated flow's effects."""
+        self.patience_s = 0.0
+        """For how long a sender is held while a replicated flow has no home."""
         self.answers: dict[str, Callable[..., Awaitable[Any]]] = {}
         """What other hosts may ask this one."""
         self.mqtt_share = self.mqtt_suffix = ""
         """What goes before each subscription, and after the client's id."""
+        self.mqtt_leaves = False
+        """The host drains, and leaves the shared subscriptions to the others."""
         self.mqtt_marks: list[tuple[str, str]] = []
 
     def start(self) -> None: ...
@@ -47,6 +59,39 @@ class ClusterPort:
     def route(self, commit: Any, run: Run) -> None: ...
     def tell_parent(self, commit: Any, child: Run) -> None: ...
     def retry_child(self, commit: Any, child: Run, host: str) -> None: ...
+
+    def record(self, commit: Any) -> None: ...
+
+    def wants_log(self, flow: Flow, settings: Settings) -> bool:
+        return False
+
+    def replicates(self, deployed: Deployed) -> bool:
+        """Also while its log is being closed."""
+        return deployed.record.replicated or deployed.record.name in self.logs
+
+    def live_log(self, flow: str) -> FlowLog | None:
+        return log if (log := self.logs.get(flow)) and log.live else None
+
+    def awaits_home(self, deployed: Deployed) -> bool:
+        """Whether the flow is replicated, and may do nothing here."""
+        return self.replicates(deployed) and not self.live_log(deployed.record.name)
+
+    def is_stale(self, run: Run) -> bool:
+        """Whether another host may have the true run."""
+        log = self.logs.get(run.flow)
+        return log is not None and not log.live and run.copy == log.copy and run.status != "completed"
+
+    def may_act(self, flow: str) -> bool:
+        return not (log := self.logs.get(flow)) or log.is_leased()
+
+    def are_apart(self, commit: Any, *flows: str) -> bool:
+        """Whether one commit can be lost for one of these flows and not the other, so that they need envelopes."""
+        return False
+
+    def pass_on(self, message: Message, refusal: Refusal | None, answer: Answer) -> None:
+        """Takes input to the home of its replicated flow. With `refusal`, it is to be kept as a dead letter."""
+        advice = "restore the setting 'cluster', or deploy it without 'durability'"
+        answer(None, Refusal(503, "no_cluster", f"{message.flow} is replicated, and this host is alone; {advice}"))
 
     def is_home(self, commit: Any, flow: str) -> bool:
         return True
@@ -115,11 +160,17 @@ class ClusterPort:
         """As `ask_all`, for any thread."""
         raise _single()
 
-    async def locate(self, kind: str, wanted: str) -> Whereabouts | None:
-        """Where a run or a letter is, unless this is a single host."""
+    async def locate(self, kind: str, wanted: str, *, to_change: bool = False) -> Whereabouts | None:
+        """Where a run or a letter is, if not here. `to_change` gives one that is on its way a moment to arrive."""
         return None
 
-    async def keep_for_run(self, where: Whereabouts, by: tuple[str, str], action: str, *arguments: Any) -> bool:
+    async def holder(self, kind: str, wanted: str) -> str | None:
+        """The other host in whose store it is."""
+        if (where := await self.locate(kind, wanted, to_change=True)) and not where.host:
+            raise still_on_its_way(where.on_its_way)
+        return where.host if where else None
+
+    async def keep_for_run(self, way: OnItsWay, by: tuple[str, str], action: str, *arguments: Any) -> bool:
         """Keeps a signal or a cancel until its run has arrived somewhere. True if it could be done at once."""
         raise _single()
 
@@ -131,6 +182,10 @@ class ClusterPort:
         raise _single()
 
     async def forget(self, name: str) -> None:
+        raise _single()
+
+    async def drain(self, name: str, on: bool | None, by: str = "") -> dict[str, Json]:
+        """Begins or ends a host's drain or, with None, only asks how far it is."""
         raise _single()
 
     async def move(self, flow: str, to: str, by: str, how: str) -> dict[str, Json]:

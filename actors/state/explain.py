@@ -10,29 +10,24 @@ from typing import NamedTuple, Protocol
 
 from ...engine.data.errors import Error, veiled
 from ...engine.data.units import format_time
-from ...engine.data.values import Json, unpack
+from ...engine.data.values import Json
 from ...engine.execution.timeline import timeline
 from ...engine.flows.wiring import Wiring, describe_cycle, route_of
 from ...engine.records import remedies
-from ...engine.records.alerts import QUIET_S
 from ...engine.records.journal import Record, place_of, unpack_records
 from ...engine.records.remedies import Remedy
-from ...engine.records.runs import STATUSES, Run
+from ...engine.records.runs import Run
 from ...storage import undelivered
 from ...storage.checksums import Damaged
 from ...storage.layout import Table
 from ...storage.store import Tx
 from ...storage.tables import (
     approvals,
-    batches,
     counts,
-    cursors,
     dead_letters,
     feeds,
     guards,
-    inputs,
     journals,
-    logs,
     runs,
 )
 from ...storage.tables.dead_letters import Letter

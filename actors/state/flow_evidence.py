@@ -23,7 +23,7 @@ EVERYTHING = (*UNDELIVERED, "recent", "ways", "alerts", "fetch_failures", "skipp
 
 
 class Evidence:
-    """Each part is read when it is first wanted. A sample is a list of rows that start with a run's id, newest first."""
+    """Each part is read when it is first wanted. A sample has a row for each run, id first, newest first."""
 
     def __init__(self, catalog: Catalog, tx: Tx, flow: str, stopped: Callable[[str], int]) -> None:
         self._catalog, self._tx, self._flow, self._stopped = catalog, tx, flow, stopped

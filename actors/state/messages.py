@@ -11,6 +11,7 @@ from ...engine.guards.reasons import why_dropped
 from ...engine.records.runs import Message, Ticket
 from ...engine.settings.limits import Limits
 from ...storage.tables.guards import Pause
+from .flow_log import FlowLog
 
 F = TypeVar("F", bound=Callable[..., Any])
 Answer = Callable[[Any, Exception | None], None]
@@ -128,6 +129,21 @@ class Lease(NamedTuple):
     solo: bool
     state: tuple[Any, ...]
     """The packed input, the journal, the generation, the hops, the seed, the rest of `RunStart`, and the trace."""
+    log: FlowLog | None = None
+
+
+class Kept(NamedTuple):
+    """The log has the start of this lease, or has ended without it."""
+
+    run: str
+    token: int
+    kept: bool
+
+
+class Permit(NamedTuple):
+    """This flow's entry in the cluster's `permits` has changed."""
+
+    flow: str
 
 
 class ToRun(NamedTuple):
@@ -192,7 +208,7 @@ class Reclaimed(NamedTuple):
     asked_by: object
 
 
-PoolMessage = Reclaimed | Lease | ToRun | AskCalls | Breakers | Halt | HaltAll | Recall | Reload | Drain
+PoolMessage = Reclaimed | Lease | Kept | Permit | ToRun | AskCalls | Breakers | Halt | HaltAll | Recall | Reload | Drain
 
 
 @dataclass(slots=True)

@@ -24,7 +24,7 @@ def why(api: Api, subject: Annotated[str, _SUBJECT], as_json: AsJson = False) ->
         try:
             explanation = api.get(f"{path}/why", host=host)
         except Refusal as refusal:
-            if refusal.status != 404 and refusal.code != "host_unreachable":
+            if refusal.status != 404 and refusal.code not in ("host_unreachable", "on_its_way"):
                 raise
             refusals.append(refusal)
         else:

@@ -10,9 +10,10 @@ from ..data.units import parse_rate
 from ..expressions import Template
 from ..reading.document import Path
 from ..reading.model import DAY_S, AnyCase, Expression, Model, Name, duration, reads_with
-from ..settings.cluster import HostName
+from ..settings.cluster import Durability, HostName
 from ..settings.limits import Limits, OnOutage, Overflow
 from ..settings.members import MemberId
+from ..settings.workspace import Settings
 from ..steps.base import Step, Steps
 from ..steps.label import Labels
 from ..triggers.registry import Triggers
@@ -39,6 +40,7 @@ class Flow(Model):
     expect_every: Annotated[float, duration(0.1, 366 * DAY_S)] | None = None
     sealed: bool = False
     host: HostName | None = None
+    durability: Durability = "local"
     creator: MemberId | None = None
     on_failure: Annotated[Literal["inbox_and_email", "inbox", "email", "none"], AnyCase] = "inbox_and_email"
     # The loader fills these in.
@@ -69,6 +71,9 @@ class Flow(Model):
 
     def all_steps(self) -> Iterator[Step]:
         return iter(self.by_place.values())
+
+    def is_replicated(self, settings: Settings) -> bool:
+        return (self if "durability" in self.model_fields_set else settings).durability == "replicated"
 
     def config_in(self, config: dict[str, Any]) -> dict[str, Any]:
         return config if "" in self.config else {key: config[key] for key in self.config if key in config}

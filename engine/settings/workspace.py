@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from ..data.errors import suggest
 from ..data.values import Json, as_text
@@ -22,7 +22,7 @@ from ..reading.model import (
     size,
     whole_number,
 )
-from .cluster import ClusterSettings
+from .cluster import ClusterSettings, Durability
 from .connections import Connection
 from .delivery import ChatSettings, SmtpSettings
 from .egress import Egress
@@ -56,6 +56,7 @@ class Settings(Model):
     lock_limits: bool = False
     overflow: Overflow = "drop"
     on_outage: OnOutage = "fail"
+    durability: Durability = "local"
     engine: EngineSettings = Field(default_factory=EngineSettings)
     retention: Retention = Field(default_factory=Retention)
     mqtt: MqttSettings | None = None
@@ -103,6 +104,12 @@ class Settings(Model):
         if url and not re.fullmatch(r"https?://[^\s?#<>]+", url, re.IGNORECASE):
             raise ValueError("write it like https://flows.example.com")
         return url
+
+    @model_validator(mode="after")
+    def _can_replicate(self) -> Self:
+        if self.durability == "replicated" and not self.cluster:
+            raise Misplaced("'durability: replicated' needs the setting 'cluster'", "durability")
+        return self
 
     @cached_property
     def owner(self) -> Member:

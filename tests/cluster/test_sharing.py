@@ -88,7 +88,7 @@ def test_repeats_credit_commands_and_the_hourly_email_are_counted_across_hosts(f
         assert b.items("/devices/pump/commands") == []
 
         def totals():
-            return sum((Counter(host.counts()) for host in hosts), Counter())
+            return Counter(a.counts())
 
         a.api("PUT", "/api/credit", json={"balance": 5})
         with ThreadPoolExecutor(8) as pool:

@@ -69,9 +69,6 @@ class Page:
         found, more = self.cut(things, cursor_of)
         return Reply({"items": [view(thing) for thing in found], "next": more})
 
-    def of_entries(self, entries: Iterable[Entry]) -> Reply:
-        return self.of(entries, entry_view, lambda entry: entry["id"])
-
     def number(self) -> int | None:
         """The cursor of a list whose items are numbered."""
         if self.cursor and not (self.cursor.isascii() and self.cursor.isdigit() and len(self.cursor) < 19):

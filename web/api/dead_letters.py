@@ -1,25 +1,21 @@
 """Dead letters: looking at them, replay and discard."""
 
-from ..base.every_host import EveryHost
-from .common import Hosts
-from .finding import Choice, change_all, count, find
 import asyncio
 
 from fastapi import APIRouter, Request
 
-from ...actors.host import Host
-from ...actors.state import finding_letters
 from ...engine.data.errors import Refusal
 from ...engine.data.values import Json
 from ...engine.records.alerts import LETTER_REASONS
 from ...engine.records.runs import STATUSES
 from ...storage.tables.dead_letters import known_letter
 from ..auth.callers import Caller, Who
-from ..base.privacy import Sight
+from ..base.every_host import EveryHost
 from ..base.replies import Reply
-from ..base.views import letter_details, letter_view
-from .common import Paging, Sees, TheHost, known_flows, one_of, options, takes
-from .run_filter import BulkFilter, RunFilter, as_parameters, filter_in, hidden_from
+from ..base.views import letter_details
+from .common import Hosts, Paging, Sees, TheHost, known_flows, one_of, options, takes
+from .finding import Choice, change_all, count, find
+from .run_filter import BulkFilter, RunFilter, as_parameters, filter_in
 
 router = APIRouter(prefix="/api/dead-letters", tags=["dead letters"])
 _WARNING = "work that had already happened may happen again"

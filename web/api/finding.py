@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from ...actors.host import Host
 from ...actors.state import finding, finding_letters
-from ...storage.tables import labels, runs
 from ...engine.steps.label import shown
+from ...storage.tables import labels, runs
 from ..auth.callers import Who
 from ..base.every_host import PATIENT_S, EveryHost, question
 from ..base.merging import Row, added, added_rows, page_by_id
@@ -96,7 +96,9 @@ async def change_matching(host: Host, sight: Sight, asked: Any, order: dict[str,
         change = commands.retry_all if action == "retry" else commands.cancel_all
         done, skipped = await change(by, order["target"], wanted, order["follow"])
     else:
-        done, skipped = await commands.change_letters(by, action, order["target"], wanted, choice.reasons, order["follow"])
+        done, skipped = await commands.change_letters(
+            by, action, order["target"], wanted, choice.reasons, order["follow"]
+        )
     tells_skipped = action == "replay" or (action == "retry" and skipped)
     return {_DONE[action]: done} | ({"skipped": skipped} if tells_skipped else {}) | hidden_from(wanted)
 

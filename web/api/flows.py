@@ -1,37 +1,32 @@
 """Flows: listing, deploying, removing, and starting one by hand."""
 
-from ...actors.host import Host
-from ...engine.data.values import Json
-from ..base.every_host import PATIENT_S, EveryHost, question
-from ..base.merging import Row, added, added_rows, page_by_time, read_numbers, write_numbers
-from ..base.privacy import Sight
-from typing import Any
-from .common import Hosts, LogPaging, Page
-from .logs import log_reply
-from ..base.views import flow_figures
-from ...actors.state.catalog import Deployed
 import time
 from contextlib import suppress
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query, Request
 from starlette.concurrency import run_in_threadpool
 
 from ...actors.control.deployer import Wish
+from ...actors.host import Host
 from ...actors.ingress.broadcast import Broadcast
 from ...actors.ingress.offer import offer
+from ...actors.state.catalog import Deployed
 from ...actors.state.messages import Arrival
 from ...engine.data.errors import Refusal, suggest
 from ...engine.data.values import Json
 from ...engine.reading.document import MAX_FILE_BYTES
-from ...storage.tables import logs
 from ..auth.callers import Caller
+from ..base.every_host import EveryHost, question
 from ..base.incoming import Incoming, counting_oversize
+from ..base.merging import Row, added
 from ..base.preconditions import Saw
+from ..base.privacy import Sight
 from ..base.replies import Reply, expect_answer
-from ..base.views import flow_view
+from ..base.views import flow_figures, flow_view
 from ..ingress.sender_auth import delivery_id
-from .common import FlowName, Paging, Sees, TheHost, body_value, known_flows, takes
+from .common import FlowName, Hosts, LogPaging, Paging, Sees, TheHost, body_value, known_flows, takes
+from .logs import log_reply
 from .versions import MAX_MESSAGE
 
 router = APIRouter(prefix="/api", tags=["flows"])

@@ -1,15 +1,5 @@
 """How the host is doing."""
 
-from ...actors.host import Host
-from ...engine.data.values import Json
-from ..base.every_host import PATIENT_S, EveryHost, question
-from ..base.merging import Row, added, added_rows, page_by_time, read_numbers, write_numbers
-from ..base.privacy import Sight
-from typing import Any
-from .common import Hosts, LogPaging, Page
-from ...actors.state import finding
-from ...actors.state.flow_evidence import UNDELIVERED
-from .why import evidence_of, explainer
 import time
 from collections import Counter
 from itertools import islice
@@ -17,19 +7,25 @@ from itertools import islice
 from fastapi import APIRouter, Request
 
 from ... import __version__
+from ...actors.host import Host
 from ...actors.ingress.offer import check_open
-from ...actors.state.explain import Explainer
+from ...actors.state import finding
+from ...actors.state.flow_evidence import UNDELIVERED
 from ...engine.data.errors import Refusal
 from ...engine.data.units import format_time
 from ...engine.records.runs import STATUSES
 from ...storage.layout import Table
 from ...storage.tables import batches, counts, guards, logs
 from ..auth.callers import Caller
+from ..base.every_host import EveryHost, question
+from ..base.merging import Row, added, added_rows
+from ..base.privacy import Sight
 from ..base.problems import problems_view
 from ..base.replies import Reply
 from ..base.views import explanation_view
-from .common import Sees, TheHost
+from .common import Hosts, TheHost
 from .stop import stop_view
+from .why import evidence_of, explainer
 
 router = APIRouter(tags=["host"])
 _MOST_UNDELIVERED, _ALERTS_LOOKED_AT = 10, 100
@@ -48,10 +44,12 @@ def describe(request: Request) -> Reply:
 
 @router.get("/readyz")
 async def ready(host: TheHost) -> Reply:
-    """200 while the host takes input."""
+    """200 while the host takes input, and is not draining."""
     check_open(host)
     if host.flags.store_fault:
         raise Refusal(503, "store_unavailable", "the store cannot be written")
+    if host.cluster.draining:
+        raise Refusal(503, "draining", "the host is draining; it still takes input, but send it to another")
     return Reply({"status": "ready"})
 
 

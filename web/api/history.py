@@ -1,14 +1,5 @@
 """What has happened: alerts, their report, and the audit log."""
 
-from ...actors.host import Host
-from ...engine.data.values import Json
-from ..base.every_host import PATIENT_S, EveryHost, question
-from ..base.merging import Row, added, added_rows, page_by_time, read_numbers, write_numbers
-from ..base.privacy import Sight
-from typing import Any
-from .common import Hosts, LogPaging, Page
-from .logs import log_reply
-from ..base.report import whole_report
 import time
 
 from fastapi import APIRouter, Request
@@ -17,13 +8,13 @@ from ...actors.state import tags
 from ...engine.data.preconditions import etag_of
 from ...engine.records.alert_rule import AlertRule
 from ...engine.records.alerts import SEVERITIES
-from ...storage.tables import logs
 from ...storage.tables.replicated import alert_rule
 from ..auth.callers import Caller
 from ..base.preconditions import Saw, tagged
 from ..base.replies import Reply
-from ..base.report import report
-from .common import Paging, Sees, TheHost, one_of, options, takes
+from ..base.report import whole_report
+from .common import Hosts, LogPaging, TheHost, one_of, options, takes
+from .logs import log_reply
 
 router = APIRouter(prefix="/api", tags=["history"])
 

@@ -1,24 +1,22 @@
 """Mapping tables."""
 
-from ...actors.host import Host
-from ...engine.data.values import Json
-from ..base.every_host import PATIENT_S, EveryHost, question
-from ..base.merging import Row, added, added_rows, page_by_time, read_numbers, write_numbers
-from ..base.privacy import Sight
-from typing import Any
-from .common import Hosts, LogPaging, Page
 import asyncio
-from ...engine.data.errors import Refusal
-from ...actors.state.finding import true_blocked
+
 from fastapi import APIRouter, Request
 
+from ...actors.host import Host
+from ...actors.state.finding import true_blocked
+from ...engine.data.errors import Refusal
 from ...engine.data.preconditions import etag_of
 from ...storage.tables import maps
 from ...storage.tables.maps import no_such_entry
 from ..auth.callers import Caller
+from ..base.every_host import question
+from ..base.merging import added
 from ..base.preconditions import Saw, tagged
+from ..base.privacy import Sight
 from ..base.replies import Reply
-from .common import Paging, TheHost, body_value, label, takes
+from .common import Hosts, Paging, TheHost, body_value, label, takes
 
 router = APIRouter(prefix="/api/maps", tags=["maps"])
 _LOOKS_FOR_ENTRY = 100
@@ -56,16 +54,16 @@ async def put_entry(
     value = value["value"] if isinstance(value, dict) and list(value) == ["value"] else value
     blocked = await host.commands.save_entry(caller.signature, name, key, value, saw)
     if hosts.clustered:
-        blocked = sum((await hosts.gather(count_blocked, name, key)).values())
+        blocked = sorted(set(added((await hosts.gather(blocked_runs, name, key)).values())))
     parts = await hosts.change(retry_blocked, caller.how, name, key) if retry else {}
     answer = {"map": name, "key": key, "value": value, "blocked": blocked, "retried": sum(parts.values())}
     return hosts.reply(answer, tagged(etag_of(value)))
 
 
 @question
-def count_blocked(host: Host, _sight: Sight, name: str, key: str) -> int:
+def blocked_runs(host: Host, _sight: Sight, name: str, key: str) -> list[str]:
     with host.store.reading() as tx:
-        return sum(1 for _ in true_blocked(tx, name, key, host.cluster.stale_flows()))
+        return list(true_blocked(tx, name, key, host.cluster.stale_flows()))
 
 
 @question

@@ -1,13 +1,5 @@
 """Members, their tokens, and their inboxes."""
 
-from ...actors.host import Host
-from ...engine.data.values import Json
-from ..base.every_host import PATIENT_S, EveryHost, question
-from ..base.merging import Row, added, added_rows, page_by_time, read_numbers, write_numbers
-from ..base.privacy import Sight
-from typing import Any
-from .common import Hosts, LogPaging, Page
-from .logs import log_reply
 import secrets
 import time
 
@@ -18,11 +10,12 @@ from ...engine.data.values import Json
 from ...engine.reading.model import Model
 from ...engine.records.runs import time_of
 from ...engine.settings.members import ROLES, MemberId
-from ...storage.tables import logs, tokens
+from ...storage.tables import tokens
 from ..auth.callers import Caller
 from ..base.replies import Reply
 from ..base.views import when
-from .common import Paging, Sees, TheHost, options, takes
+from .common import Hosts, LogPaging, Paging, TheHost, options, takes
+from .logs import log_reply
 
 router = APIRouter(prefix="/api", tags=["members"])
 

@@ -1,18 +1,16 @@
 """What became of a bulk change."""
 
-from ...actors.host import Host
-from ...engine.data.values import Json
-from ..base.every_host import PATIENT_S, EveryHost, question
-from ..base.merging import Row, added, added_rows, page_by_time, read_numbers, write_numbers
-from ..base.privacy import Sight
-from typing import Any
-from .common import Hosts, LogPaging, Page
 from fastapi import APIRouter
 
+from ...actors.host import Host
 from ...actors.state.outcomes import MOST_KEPT, outcome
 from ...engine.data.errors import Refusal
+from ...engine.data.values import Json
+from ..base.every_host import PATIENT_S, question
+from ..base.merging import added
+from ..base.privacy import Sight
 from ..base.replies import Reply
-from .common import TheHost
+from .common import Hosts
 
 router = APIRouter(prefix="/api/outcomes", tags=["runs"])
 

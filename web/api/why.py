@@ -1,31 +1,26 @@
 """Explanations."""
 
-from ...actors.host import Host
-from ...engine.data.values import Json
-from ..base.every_host import PATIENT_S, EveryHost, question
-from ..base.merging import Row, added, added_rows, page_by_time, read_numbers, write_numbers
-from ..base.privacy import Sight
-from typing import Any
-from .common import Hosts, LogPaging, Page
 from collections.abc import Sequence
-from typing import Annotated
-from fastapi import Query
-from ...actors.state.flow_evidence import EVERYTHING, UNDELIVERED
 from pathlib import PurePath
+from typing import Annotated
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Query
 
 from ...actors.host import Host
 from ...actors.state import explain
 from ...actors.state.explain import Explainer, Explanation
+from ...actors.state.flow_evidence import EVERYTHING, UNDELIVERED
 from ...engine.data.errors import Refusal
 from ...engine.records.remedies import Remedy
 from ...storage.store import Tx
 from ...storage.tables.dead_letters import known_letter
+from ..base.every_host import EveryHost, question
+from ..base.merging import Row, added
 from ..base.privacy import Sight
 from ..base.replies import Reply
-from ..base.views import explanation_view, stored_run
-from .common import FlowName, Sees, TheHost
+from ..base.views import explanation_view
+from .common import FlowName, Hosts, Sees, TheHost
+from .one_run import TheRun
 
 router = APIRouter(prefix="/api", tags=["explanations"])
 
@@ -78,9 +73,9 @@ def explain_flow(hosts: EveryHost, name: str) -> Explanation:
 
 
 @router.get("/runs/{run}/why")
-def why_run(host: TheHost, run: str, sight: Sees) -> Reply:
-    with host.store.reading() as tx:
-        return Reply(explanation_view(Explainer(host, tx, sight.of_data).run(stored_run(tx, run))))
+def why_run(named: TheRun, sight: Sees) -> Reply:
+    with named.reading() as (tx, run):
+        return Reply(explanation_view(named.why(tx, run, sight)))
 
 
 @router.get("/dead-letters/{letter}/why")

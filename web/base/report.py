@@ -1,7 +1,5 @@
 """The errors and alerts report, from counters that were kept as runs ended."""
 
-from .every_host import EveryHost, question
-from .merging import Row, added, added_rows
 from collections import Counter
 from itertools import islice, takewhile
 
@@ -12,6 +10,8 @@ from ...engine.records.alerts import QUIET_S
 from ...storage.layout import Table, key
 from ...storage.store import Tx
 from ...storage.tables import counts, logs, period_counts, runs
+from .every_host import EveryHost, question
+from .merging import Row, added, added_rows
 from .privacy import Sight
 from .views import entry_view, run_view
 

@@ -1,18 +1,15 @@
 """A flow's runs in figures, each of which is the length of a list of runs."""
 
-from ...actors.host import Host
-from ...engine.data.values import Json
-from ..base.every_host import PATIENT_S, EveryHost, question
-from ..base.merging import Row, added, added_rows, page_by_time, read_numbers, write_numbers
-from ..base.privacy import Sight
-from typing import Any
-from ..api.common import Hosts, LogPaging, Page
-from ...actors.state.finding import is_true_copy
 import time
 from typing import NamedTuple
 
+from ...actors.host import Host
+from ...actors.state.finding import is_true_copy
 from ...storage.store import Tx
 from ...storage.tables import counts, period_counts
+from ..base.every_host import EveryHost, question
+from ..base.merging import Row, added
+from ..base.privacy import Sight
 
 
 class Activity(NamedTuple):
@@ -46,4 +43,6 @@ def activities(hosts: EveryHost, flows: list[str]) -> list[Activity]:
 
 def _bars(by_age: dict[str, dict[str, int]]) -> list[tuple[int, int]]:
     hours = (by_age.get(str(ago), {}) for ago in range(23, -1, -1))
-    return [(hour.get("completed", 0), max(0, hour.get("failed", 0) - hour.get(period_counts.RETRIED, 0))) for hour in hours]
+    return [
+        (hour.get("completed", 0), max(0, hour.get("failed", 0) - hour.get(period_counts.RETRIED, 0))) for hour in hours
+    ]

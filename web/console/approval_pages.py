@@ -65,8 +65,10 @@ async def _open(request: Request, host: Host, token: str) -> tuple[Question, str
     try:
         if "forwarded" not in request.scope and (holder := await host.cluster.holder("run", ids["run"])):
             raise Elsewhere(holder)
-    except Refusal:
-        raise Refusal(404, "not_found", f"{_UNKNOWN}, or its server may be down; try again later") from None
+    except Refusal as refusal:  # its reader is no member, and is told no host's name
+        if refusal.status == 404:
+            raise Refusal(404, "not_found", _UNKNOWN) from None
+        raise Refusal(503, refusal.code, "this link's server may be down; try again later") from None
     question = approvals.find(host, ids["run"], ids["approval"])
     if not question or not (person := question.approval.holder(token)):
         raise Refusal(404, "not_found", _UNKNOWN)

@@ -1,24 +1,15 @@
 """The first page: what needs a person, and the list of flows."""
 
-from ...actors.host import Host
-from ...engine.data.values import Json
-from ..base.every_host import PATIENT_S, EveryHost, question
-from ..base.merging import Row, added, added_rows, page_by_time, read_numbers, write_numbers
-from ..base.privacy import Sight
-from typing import Any
-from ..api.common import Hosts, LogPaging, Page
-from .activity import activities
-from ..api.flows import figures_of, flow_views
 import time
 
 from fastapi import APIRouter, Request
 from starlette.responses import Response
 
-from ...storage.tables import counts, guards
-from ..api.common import Sees, TheHost
-from ..auth.callers import Caller
-from ..base.views import flow_view, when
-from .activity import activity
+from ...storage.tables import guards
+from ..api.common import Hosts, Sees, TheHost
+from ..api.flows import figures_of, flow_views
+from ..base.views import when
+from .activity import activities
 from .needs import needs
 from .rendering import render
 

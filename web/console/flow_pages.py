@@ -1,18 +1,7 @@
 """One flow's page."""
 
-from ...actors.host import Host
-from ...engine.data.values import Json
-from ..base.every_host import PATIENT_S, EveryHost, question
-from ..base.merging import Row, added, added_rows, page_by_time, read_numbers, write_numbers
-from ..base.privacy import Sight
-from typing import Any
-from ..api.common import Hosts, LogPaging, Page
-from collections.abc import Iterable
-from .activity import activities
-from ..api.flows import figures_of, flow_views
-from ..api.finding import Choice, find
-from ..api.logs import log_page
 import time
+from collections.abc import Iterable
 from functools import lru_cache
 from itertools import islice
 from typing import Any
@@ -32,15 +21,19 @@ from ...engine.reading.model import read_name
 from ...engine.records.alerts import LETTER_REASONS
 from ...engine.records.runs import STATUSES
 from ...storage.store import Tx
-from ...storage.tables import counts, dead_letters, flows, logs, memory, runs
-from ...storage.tables.dead_letters import known_letter
+from ...storage.tables import counts, flows, memory
 from ...storage.tables.period_counts import month_of
-from ..api.common import FlowName, Sees, TheHost
+from ..api.common import FlowName, Hosts, Page, Sees, TheHost
+from ..api.finding import Choice, find
+from ..api.flows import figures_of, flow_views
+from ..api.logs import log_page
 from ..api.why import explain_flow
+from ..base.every_host import EveryHost, question
 from ..base.incoming import Incoming
+from ..base.merging import Row, added
 from ..base.privacy import Sight
-from ..base.views import entry_view, flow_view, letter_view, run_view, stored_run, when
-from .activity import activity
+from ..base.views import when
+from .activity import activities
 from .diagram import draw
 from .rendering import render
 from .samples import input_fields
@@ -91,7 +84,14 @@ def _run_fields(source: str) -> list[dict[str, Json]]:
 
 @router.get("/flows/{name}")
 def flow_page(
-    request: Request, host: TheHost, hosts: Hosts, name: FlowName, sight: Sees, tab: str = "", version: int = 0, new: bool = False
+    request: Request,
+    host: TheHost,
+    hosts: Hosts,
+    name: FlowName,
+    sight: Sees,
+    tab: str = "",
+    version: int = 0,
+    new: bool = False,
 ) -> Response:
     tab = tab if tab in _TABS else _TABS[0]
     if new and name not in host.catalog.flows:

@@ -1,34 +1,24 @@
 """Dead letters, alerts and usage."""
 
-from ...actors.host import Host
-from ...engine.data.values import Json
-from ..base.every_host import PATIENT_S, EveryHost, question
-from ..base.merging import Row, added, added_rows, page_by_time, read_numbers, write_numbers
-from ..base.privacy import Sight
-from typing import Any
-from ..api.common import Hosts, LogPaging, Page
-from ..api.finding import Choice, find
-from ..api.why import explain_letter
-from ..base.report import whole_report
 import time
-from itertools import product
 
 from fastapi import APIRouter, Request
 from starlette.responses import Response
 
-from ...actors.state import finding_letters, tags
-from ...actors.state.explain import Explainer
+from ...actors.state import tags
 from ...engine.records.alerts import LETTER_REASONS, SEVERITIES
 from ...engine.records.runs import STATUSES
 from ...storage.tables import counts
 from ...storage.tables.dead_letters import known_letter
 from ...storage.tables.period_counts import month_of
 from ...storage.tables.replicated import alert_rule
-from ..api.common import Paging, Sees, TheHost, one_of
-from ..api.run_filter import RunFilter, hidden_from, read_filter
+from ..api.common import Hosts, Paging, Sees, TheHost, one_of
+from ..api.finding import Choice, find
+from ..api.run_filter import RunFilter, read_filter
 from ..api.usage import usage_view
-from ..base.report import report
-from ..base.views import letter_details, letter_view
+from ..api.why import explain_letter
+from ..base.report import whole_report
+from ..base.views import letter_details
 from .filters import Filtering
 from .rendering import render
 
@@ -45,10 +35,8 @@ def letters_page(
     found, more, hidden, held = find(hosts, choice, page.cursor, min(page.limit, _LETTERS_A_PAGE), for_page=True)
     with host.store.reading() as tx:
         with_letters = {flow for flow, _ in counts.under(tx, "letters")} | {letter["flow"] for letter in found}
-    total: int | None
-    if filters.for_api.keys() <= {"flow"}:
-        total = held
-    else:  # counting would search every letter at each refresh
+    total: int | None = held
+    if filters.for_api.keys() - {"flow"}:  # counting would search them all at each refresh
         total = None if more or page.cursor else len(found)
     # A removed flow may still have letters.
     flows = {*host.catalog.flows, *with_letters, asked.flow or ""} - {""}

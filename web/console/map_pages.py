@@ -1,13 +1,5 @@
 """The list of maps, and one map's entries with the missing keys that block runs."""
 
-from ...actors.host import Host
-from ...engine.data.values import Json
-from ..base.every_host import PATIENT_S, EveryHost, question
-from ..base.merging import Row, added, added_rows, page_by_time, read_numbers, write_numbers
-from ..base.privacy import Sight
-from typing import Any
-from ..api.common import Hosts, LogPaging, Page
-from itertools import islice
 from urllib.parse import quote
 
 from fastapi import APIRouter, Request
@@ -17,7 +9,8 @@ from ...engine.data.errors import Refusal
 from ...engine.data.preconditions import etag_of
 from ...engine.data.values import Json, dump_json
 from ...storage.tables import maps
-from ..api.common import Paging, Sees, TheHost, label
+from ..api.common import Hosts, Paging, TheHost, label
+from ..base.merging import added, added_rows
 from .missing_keys import blocking_maps, missing_keys_here
 from .rendering import render
 

@@ -1,19 +1,15 @@
 """The keys that a map lacks, and the failed runs that each blocks."""
 
-from ...actors.host import Host
-from ...engine.data.values import Json
-from ..base.every_host import PATIENT_S, EveryHost, question
-from ..base.merging import Row, added, added_rows, page_by_time, read_numbers, write_numbers
-from ..base.privacy import Sight
-from typing import Any
-from ..api.common import Hosts, LogPaging, Page
-from ...actors.state.finding import true_blocked
 from collections.abc import Iterator
 from itertools import islice
 
+from ...actors.host import Host
+from ...actors.state.finding import true_blocked
 from ...engine.data.values import Json
 from ...storage.store import Tx
 from ...storage.tables import maps, runs
+from ..base.every_host import question
+from ..base.merging import Row
 from ..base.privacy import Sight
 
 _MOST_RUNS = 100

@@ -1,12 +1,5 @@
 """What needs a person now. It is read from counters and flags, so its cost does not grow with the runs."""
 
-from ...actors.host import Host
-from ...engine.data.values import Json
-from ..base.every_host import PATIENT_S, EveryHost, question
-from ..base.merging import Row, added, added_rows, page_by_time, read_numbers, write_numbers
-from ..base.privacy import Sight
-from typing import Any
-from ..api.common import Hosts, LogPaging, Page
 import time
 from collections.abc import Iterator
 from itertools import islice
@@ -22,6 +15,8 @@ from ...storage import undelivered
 from ...storage.layout import Table, parts
 from ...storage.store import Tx
 from ...storage.tables import approvals, counts, guards, maps, runs
+from ..base.every_host import EveryHost, question
+from ..base.merging import added, added_rows
 from ..base.privacy import Sight
 from ..base.views import when
 from .missing_keys import missing_keys
@@ -34,7 +29,7 @@ _KINDS = (
     *("credit", "stopped", "paused", "breaker", "connection", "poll"),
     *("decision", "unmapped", "dropped", "failed", "letters", "approval"),
 )
-_SAME = ("flow", "name", "step", "server", "map", "key", "id", "trigger")
+_SAME = ("flow", "name", "step", "server", "map", "key", "id", "schedule")
 _ADDED = ("count", "discarded", "runs", "more")
 _BY_FLOW = ("dropped", "failed", "letters")  # a host sends all of these, or a sum could lack its part
 
@@ -91,7 +86,9 @@ def _ended_by_stop(host: Host, tx: Tx, held: dict[tuple[str, ...], int]) -> Iter
     # The table has only the latest stop's runs. An earlier one's are searched for while that is cheap.
     if (tx.size(Table.STOPPED) or 0 < cancelled <= _FEW_RUNS) and not host.flags.stop:
         flows = frozenset(host.catalog.known)
-        wanted = finding.Wanted(flows, flows, ("cancelled",), every_flow=True, code="emergency_stop", stale=host.cluster.stale_flows())
+        wanted = finding.Wanted(
+            flows, flows, ("cancelled",), every_flow=True, code="emergency_stop", stale=host.cluster.stale_flows()
+        )
         found, more = finding.page(tx, wanted, None, finding.BUDGET)
         if found or more:
             yield {"count": len(found), "more": bool(more)}

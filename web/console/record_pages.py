@@ -1,14 +1,7 @@
 """The inbox, the audit log and the hosts."""
 
-from ...actors.host import Host
-from ...engine.data.values import Json
-from ..base.every_host import PATIENT_S, EveryHost, question
-from ..base.merging import Row, added, added_rows, page_by_time, read_numbers, write_numbers
-from ..base.privacy import Sight
-from typing import Any
-from ..api.common import Hosts, LogPaging, Page
 from itertools import islice
-from ..api.logs import log_page
+
 from fastapi import APIRouter, Request
 from starlette.concurrency import run_in_threadpool
 from starlette.responses import Response
@@ -16,10 +9,13 @@ from starlette.responses import Response
 from ...actors.host import Host
 from ...storage.tables import logs
 from ..api.approvals import waiting_for
-from ..api.common import Paging, Sees, TheHost
+from ..api.common import Hosts, LogPaging, TheHost
+from ..api.logs import log_page
 from ..auth.callers import Caller
+from ..base.every_host import question
+from ..base.merging import Row, page_by_time, read_numbers, write_numbers
+from ..base.privacy import Sight
 from ..base.replies import Reply
-from ..base.views import entry_view
 from .inbox import grouped, row_view
 from .rendering import render
 

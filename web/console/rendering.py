@@ -1,14 +1,5 @@
 """Renders a page, with what every page shows and the headers that keep users' text from being anything else."""
 
-from ...actors.host import Host
-from ...engine.data.values import Json
-from ..base.every_host import PATIENT_S, EveryHost, question
-from ..base.merging import Row, added, added_rows, page_by_time, read_numbers, write_numbers
-from ..base.privacy import Sight
-from typing import Any
-from ..api.common import Hosts, LogPaging, Page
-from ..api.common import every_host
-from ...engine.settings.members import Member
 import json
 from functools import partial
 from pathlib import Path
@@ -24,11 +15,13 @@ from ...actors.state import tags
 from ...engine.data.errors import Refusal
 from ...engine.data.units import format_duration
 from ...engine.data.values import Json, as_text
-from ...engine.settings.members import ROLES
+from ...engine.settings.members import ROLES, Member
 from ...engine.steps.label import shown
 from ...storage.tables import labels, logs, runs
-from ..api.common import in_path
+from ..api.common import every_host, in_path
 from ..api.stop import stop_view
+from ..base.every_host import question
+from ..base.privacy import Sight
 from .diagram import caught_in
 from .paging import page_links
 

@@ -1,27 +1,16 @@
 """The list of runs, and one run's page."""
 
-from ...actors.host import Host
-from ...engine.data.values import Json
-from ..base.every_host import PATIENT_S, EveryHost, question
-from ..base.merging import Row, added, added_rows, page_by_time, read_numbers, write_numbers
-from ..base.privacy import Sight
-from typing import Any
-from ..api.common import Hosts, LogPaging, Page
-from ..api.finding import Choice, find
-from itertools import product
-
 from fastapi import APIRouter, Request
 from starlette.responses import Response
 
-from ...actors.state import finding
-from ...actors.state.explain import Explainer
 from ...engine.data.values import Json
 from ...engine.records.runs import STATUSES
-from ...storage.tables import counts
-from ..api.common import Paging, Sees, TheHost, one_of
-from ..api.run_filter import RunFilter, hidden_from, read_filter
+from ..api.common import Hosts, Paging, Sees, TheHost, one_of
+from ..api.finding import Choice, find
+from ..api.one_run import TheRun
+from ..api.run_filter import RunFilter, read_filter
 from ..base.run_story import child_ids, child_view
-from ..base.views import live_calls, run_details, run_view, stored_run
+from ..base.views import run_details
 from .diagram import draw
 from .filters import Filtering
 from .rendering import render
@@ -34,10 +23,8 @@ def runs_page(request: Request, host: TheHost, hosts: Hosts, page: Paging, filte
     asked = read_filter(filters.for_api, RunFilter)
     choice = Choice.of(asked, one_of(asked.status, STATUSES, "status"))
     found, more, hidden, held = find(hosts, choice, page.cursor, page.limit, for_page=True)
-    total: int | None
-    if filters.for_api.keys() <= {"flow", "status"}:
-        total = held
-    else:  # counting would search every run at each refresh
+    total: int | None = held
+    if filters.for_api.keys() - {"flow", "status"}:  # counting would search them all at each refresh
         total = None if more or page.cursor else len(found)
     return render(
         request,
@@ -55,14 +42,13 @@ def runs_page(request: Request, host: TheHost, hosts: Hosts, page: Paging, filte
 
 @router.get("/runs/{run}")
 def run_page(
-    request: Request, host: TheHost, run: str, sight: Sees, page: Paging, step: int | None = None, tab: str = ""
+    request: Request, host: TheHost, named: TheRun, sight: Sees, page: Paging, step: int | None = None, tab: str = ""
 ) -> Response:
-    catalog, calls = host.catalog, live_calls(host, run)
-    with host.store.reading() as tx:
-        stored = stored_run(tx, run)
+    catalog, calls = host.catalog, named.calls()
+    with named.reading() as (tx, stored):
         view = sight.run(run_details(tx, catalog, stored, calls))
         flow = catalog.version(tx, stored.flow, stored.version) if stored.version else catalog.known[stored.flow].flow
-        why = Explainer(host, tx, sight.of_data).run(stored)
+        why = named.why(tx, stored, sight)
         listed, more = page.cut(child_ids(tx, stored, page.cursor), str)
         children = [sight.run(child_view(tx, catalog, stored, child)) for child in listed]
     steps = view["steps"]

@@ -5,10 +5,10 @@ from typing import Any
 from ....engine.data.errors import Refusal
 from ....engine.records.runs import UNFINISHED
 from ....storage.layout import Table
-from ....storage.tables import counts, deadlines, envelopes, memory, replicated, runs, timers
+from ....storage.tables import counts, deadlines, dedupe, envelopes, memory, replicated, runs, timers
 from ...state.messages import transition
 from ...writer.commit import Commit
-from ..intake import expect_every
+from ..intake import accept, expect_every
 from ..reporting import events
 from . import membership, outbox, run_transfer
 
@@ -25,7 +25,7 @@ def hand_over(commit: Commit, flow: str, to: str, by: str, how: str) -> bool:
     # Those that have started hold their keys, so they come first.
     unfinished.sort(key=lambda run: (run.version is None, run.status == "queued", run.ticket().arrival))
     export = [run_transfer.export_run(commit, run) for run in unfinished]
-    for due in _deadlines(commit, flow):
+    for due in deadlines_of(commit, flow):
         deadlines.delete(tx, due)
     armed = counts.get(tx, "timers", flow)
     commit.count("timers", flow, by=-armed)
@@ -33,7 +33,7 @@ def hand_over(commit: Commit, flow: str, to: str, by: str, how: str) -> bool:
     # The new home tells the others, once it has everything.
     replicated.put_stamp(tx, row, stamp := outbox.next_stamp(commit, row), unshared=False)
     tx.save(*row, to)
-    outbox.post(commit, envelopes.to_home(flow), "flow", flow, (rows, armed, export, stamp))
+    outbox.post(commit, envelopes.to_home(flow), "flow", flow, (rows, armed, export, stamp, dedupe.of_flow(tx, flow)))
     events.event(commit, flow, "moved", f"handed over to the host {to} by {by}")
     events.audit(commit, by, how, "move", flow, to=to)
     changed(commit, flow)
@@ -41,14 +41,15 @@ def hand_over(commit: Commit, flow: str, to: str, by: str, how: str) -> bool:
 
 
 def take_over(commit: Commit, flow: str, content: Any) -> None:
-    rows, armed, export, stamp = content
+    rows, armed, export, stamp, *more = content
+    take_identities(commit, flow, more[0] if more else [])
     row = replicated.Row(Table.HOMES, flow.encode())
     replicated.put_stamp(commit.tx, row, stamp, unshared=False)
     commit.tx.save(*row, membership.of(commit).name)
     outbox.share(commit, *row)
     run_transfer.put_rows(commit.tx, rows)
     commit.count("timers", flow, by=armed)
-    for due in _deadlines(commit, flow):
+    for due in deadlines_of(commit, flow):
         commit.set_deadline(due)
     changed(commit, flow)
     for one in export:
@@ -56,7 +57,13 @@ def take_over(commit: Commit, flow: str, content: Any) -> None:
     events.event(commit, flow, "moved", f"taken over by the host {membership.of(commit).name}")
 
 
-def _deadlines(commit: Commit, flow: str) -> list[deadlines.Deadline]:
+def take_identities(commit: Commit, flow: str, identities: list[Any]) -> None:
+    for identity, run, until in identities:
+        if not dedupe.get(commit.tx, flow, identity, commit.now):
+            accept.remember(commit, flow, identity, run, until - commit.now)
+
+
+def deadlines_of(commit: Commit, flow: str) -> list[deadlines.Deadline]:
     expiries = ((key, kept.expires_at) for key, kept in memory.entries(commit.tx, flow))
     named = ((name, timers.get(commit.tx, flow, name)) for name in timers.names(commit.tx, flow))
     return [
@@ -74,3 +81,4 @@ def changed(commit: Commit, flow: str) -> None:
 def _publish(cluster: membership.Membership, flow: str, home: str) -> None:
     cluster.homes = cluster.homes | {flow: home}
     cluster.wake("send")
+    cluster.wake("failover")
