@@ -21,7 +21,6 @@ from ...storage.layout import Table
 from ...storage.tables import batches, dead_letters, envelopes, runs
 from ...storage.tables.envelopes import Envelope
 from ..state.context import HostContext
-from ..state.finding import is_true_copy
 from ..state.whereabouts import OnItsWay, Whereabouts
 from .asking import Asking
 from .jetstream import JetStream

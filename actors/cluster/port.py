@@ -236,14 +236,7 @@ class Cluster(Membership):
     async def locate(self, kind: str, wanted: str, *, to_change: bool = False) -> Whereabouts | None:
         where = await self._locator.locate(kind, wanted, to_change=to_change)
         holder = where.host if where else self.name
-        if (
-            to_change
-            and kind == "run"
-            and holder
-            and len(wanted) == 24
-            and wanted.isascii()
-            and self._keeper.waiting(wanted)
-        ):
+        if to_change and holder and RUN_ID.fullmatch(wanted) and self._keeper.waiting(wanted):
             await asyncio.wrap_future(self._runner.submit(self._keeper.deliver(wanted, holder)))  # those came first
         return where
 

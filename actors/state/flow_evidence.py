@@ -30,7 +30,7 @@ class Evidence:
 
     def parts(self, names: Sequence[str], *, stale: bool) -> dict[str, Any]:
         looping = (pause := guards.get_pause(self._tx, self._flow)) and pause.reason == "runs_per_minute"
-        found = {name: getattr(self, name) if name != "ways" or looping else [] for name in names}
+        found: dict[str, Any] = {name: getattr(self, name) if name != "ways" or looping else [] for name in names}
         if stale:
             found |= {"figures": {}, "failures": []}
             found["recent"] = [row for row in found.get("recent", ()) if row[1] == "completed"]

@@ -1,9 +1,9 @@
 """Where in a cluster a run or a dead letter is, and how to read a run that is in no store."""
 
-from ...engine.data.errors import Refusal
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from ...engine.data.errors import Refusal
 from ...engine.records.runs import Run
 from ...storage.layout import Table
 from ...storage.store import Tx

@@ -125,7 +125,8 @@ def test_nothing_is_lost_or_run_twice_when_a_host_dies_the_nats_leader_dies_and_
         assert not {message: runs for message, runs in keys(flow).items() if len(runs) > 1}, flow
     assert len(partner.to("/tally-b")) > messages, "the call that b died in was made again"
     completed = {
-        name: Counter(run["flow"] for run in fleet[name].items("/api/runs", status="completed", host=name)) for name in HOSTS
+        name: Counter(run["flow"] for run in fleet[name].items("/api/runs", status="completed", host=name))
+        for name in HOSTS
     }
     for flow in FLOWS:
         assert sum(counts[flow] for counts in completed.values()) == messages, flow

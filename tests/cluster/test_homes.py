@@ -42,7 +42,10 @@ def test_a_flow_with_memory_has_one_home_waits_for_it_and_moves_with_all_that_it
 
     fleet.together()
     assert b.post("/api/flows/counter/move", {"to": "b"}) == {"flow": "counter", "home": "b", "arrived": True}
-    until(lambda: [run["id"] for run in b.items("/api/runs", label="given:park", host="b")] == [parked], "the label to move")
+    until(
+        lambda: [run["id"] for run in b.items("/api/runs", label="given:park", host="b")] == [parked],
+        "the label to move",
+    )
     assert a.items("/api/runs", label="given:park", host="a") == []
     assert a.items("/api/flows/counter/memory")[0]["value"] == 24
     assert found(a, a.hook("counter"))["output"] == 25
@@ -95,7 +98,10 @@ def test_an_open_batch_moves_with_its_flow_and_hears_of_failures_on_every_host(f
     fleet.together()
 
     def gathered(host, number):
-        until(lambda: host.get("/api/flows/digest", host=host.root.name)["gathering"]["messages"] == number, "the messages")
+        until(
+            lambda: host.get("/api/flows/digest", host=host.root.name)["gathering"]["messages"] == number,
+            "the messages",
+        )
 
     ids = [host.hook("digest", {"flow": n}, headers={"Idempotency-Key": n}) for host, n in ((a, "1"), (b, "2"))]
     assert a.hook("digest", {"flow": "2"}, headers={"Idempotency-Key": "2"}) == ids[1]

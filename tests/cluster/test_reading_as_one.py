@@ -67,7 +67,9 @@ def test_lists_counts_explanations_and_bulk_changes_cover_every_host_and_name_a_
     partner.replies["/pay"] = 200
     done = json.loads(idle.cli("retry", "--flow", "pay", "--wait", "--json").stdout)
     assert (done["retried"], done["statuses"]) == (10, {"completed": 10})
-    retries = [(one["host"], one["count"]) for one in pages(a, "/api/audit") if one["target"] == "flow=pay status=failed"]
+    retries = [
+        (one["host"], one["count"]) for one in pages(a, "/api/audit") if one["target"] == "flow=pay status=failed"
+    ]
     assert sorted(retries) == [("a", 5), ("b", 5)]
 
     b.signal(signal.SIGSTOP)

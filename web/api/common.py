@@ -14,12 +14,10 @@ from ...engine.data.errors import Refusal
 from ...engine.data.values import Json
 from ...engine.reading.document import Document, InvalidDocument
 from ...engine.reading.model import M, Model, read_label, read_model
-from ...storage.tables.logs import Entry
 from ..base.every_host import EveryHost
 from ..base.incoming import Incoming
 from ..base.privacy import Sight
 from ..base.replies import Reply
-from ..base.views import entry_view
 
 T = TypeVar("T")
 _MAX_OPTIONS_BYTES = 2**20

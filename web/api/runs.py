@@ -7,6 +7,7 @@ from fastapi import APIRouter, Request
 from pydantic import Field
 
 from ...actors.ingress.offer import check_open
+from ...actors.state.whereabouts import still_on_its_way
 from ...engine.data.errors import Refusal
 from ...engine.data.values import Json
 from ...engine.reading.model import Model
@@ -17,7 +18,6 @@ from ..base.privacy import Sight
 from ..base.replies import Reply
 from ..base.run_story import child_ids, child_view
 from ..base.views import run_details, run_view, stored_run
-from ...actors.state.whereabouts import still_on_its_way
 from ..ingress.sender_auth import delivery_id
 from .common import (
     Hosts,
