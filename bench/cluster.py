@@ -36,7 +36,7 @@ async def stops():
         delay, calls = await stop(hosts[0]), len(sink.arrivals)
         hosts[2].start()
         await asyncio.sleep(5)
-        queued = hosts[2].api("GET", "/api/status")["runs"]["queued"]
+        queued = hosts[2].runs()["queued"]
         print(f"with a host down: {delay:.0f} ms; started with {queued} queued, it made {len(sink.arrivals) - calls}")
 
 

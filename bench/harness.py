@@ -159,7 +159,11 @@ class Daemon:
         await asyncio.gather(*(client() for _ in range(connections)))
 
     def runs(self):
-        return self.api("GET", "/api/status")["runs"]
+        """This host's own."""
+        if not hasattr(self, "_own_status"):
+            cluster = self.api("GET", "/api/status")["cluster"]
+            self._own_status = f"/api/status?host={cluster['host']}" if cluster else "/api/status"
+        return self.api("GET", self._own_status)["runs"]
 
     async def rate(self, flow, count):
         """Runs a second, from the first send until the last has completed on disk."""

@@ -35,6 +35,7 @@ from .api import (
 )
 from .auth.callers import Tokens, authorize
 from .auth.sessions import Sessions
+from .base import every_host
 from .base.replies import Reply, internal_error, refused
 from .console import (
     approval_pages,
@@ -50,8 +51,8 @@ from .console import (
     run_pages,
     signing_in,
 )
-from .console.rendering import is_page, refusal_page
-from .forwarding import Elsewhere, check_is_here, forward, serve_forwarded
+from .console.rendering import count_unread, is_page, refusal_page
+from .forwarding import Elsewhere, check_has_left, check_is_here, forward, serve_forwarded
 from .ingress import device_routes, waiting
 from .ingress.routes import IngressRoutes
 
@@ -90,7 +91,7 @@ def build_app(host: Host, tokens: Tokens, sessions: Sessions) -> ASGIApp:
         redoc_url=None,
         default_response_class=Reply,
         exception_handlers={
-            Refusal: _refusal,
+            Refusal: _refused_by_route,
             Elsewhere: _elsewhere,
             HTTPException: _no_route,
             RequestValidationError: _bad_request,
@@ -114,8 +115,9 @@ def build_app(host: Host, tokens: Tokens, sessions: Sessions) -> ASGIApp:
         map_pages,
         connection_pages,
     ):
-        api.include_router(module.router, include_in_schema=False)
+        api.include_router(module.router, include_in_schema=False, dependencies=[Depends(count_unread)])
     host.cluster.answers.update(
+        part=partial(every_host.answer, host),
         http=partial(serve_forwarded, api),
         approvals=partial(approvals.waiting_here, host),
         ended_by_stop=partial(stop.ended_by_stop, host),
@@ -124,6 +126,16 @@ def build_app(host: Host, tokens: Tokens, sessions: Sessions) -> ASGIApp:
         confirm=partial(device_routes.close_command, host),
     )
     return IngressRoutes(host, api)
+
+
+async def _refused_by_route(request: Request, refusal: Refusal) -> Response:
+    try:
+        await check_has_left(request, refusal)
+    except Elsewhere as elsewhere:
+        return await _elsewhere(request, elsewhere)
+    except Refusal as truer:
+        return await _refusal(request, truer)
+    return await _refusal(request, refusal)
 
 
 async def _refusal(request: Request, refusal: Refusal) -> Response:

@@ -48,6 +48,7 @@ class Runner(Service):
         self._jetstream: JetStream | None = None
         self._in_touch, self._closing = asyncio.Event(), asyncio.Event()
         self._tried = threading.Event()
+        self.more_services: dict[str, tuple[Callable[[JetStream], Awaitable[None]], float]] = {}
         self._fatal: Refusal | None = None
         self._thread = threading.Thread(target=self._run, name="cluster", daemon=True)
         self.cluster.answers.update(refresh=lambda: self.call(self._refresh), home=self._home_of)
@@ -86,6 +87,7 @@ class Runner(Service):
             "ticks": (self._ticks.settle, 0.5),
             "grants": (self.grants.release, 1),
             "gate": (self.quotas.serve, 1),
+            **self.more_services,
             "drain": (self._drain.empty, 0.5),
             "safeguards": (self._safeguards.look, 0.25),
             "silent hosts": (self.heartbeats.poll, 2),

@@ -16,7 +16,7 @@ COUNTER = """
 
 
 def own_runs(host, flow):
-    return host.items("/api/runs", flow=flow)
+    return host.items("/api/runs", flow=flow, host=host.root.name)
 
 
 def found(host, run, *statuses):
@@ -42,8 +42,11 @@ def test_a_flow_with_memory_has_one_home_waits_for_it_and_moves_with_all_that_it
 
     fleet.together()
     assert b.post("/api/flows/counter/move", {"to": "b"}) == {"flow": "counter", "home": "b", "arrived": True}
-    until(lambda: [run["id"] for run in b.items("/api/runs", label="given:park")] == [parked], "the label to move")
-    assert a.items("/api/runs", label="given:park") == []
+    until(
+        lambda: [run["id"] for run in b.items("/api/runs", label="given:park", host="b")] == [parked],
+        "the label to move",
+    )
+    assert a.items("/api/runs", label="given:park", host="a") == []
     assert a.items("/api/flows/counter/memory")[0]["value"] == 24
     assert found(a, a.hook("counter"))["output"] == 25
     assert a.terminate() == 0
@@ -95,7 +98,10 @@ def test_an_open_batch_moves_with_its_flow_and_hears_of_failures_on_every_host(f
     fleet.together()
 
     def gathered(host, number):
-        until(lambda: host.get("/api/flows/digest")["gathering"]["messages"] == number, "the messages")
+        until(
+            lambda: host.get("/api/flows/digest", host=host.root.name)["gathering"]["messages"] == number,
+            "the messages",
+        )
 
     ids = [host.hook("digest", {"flow": n}, headers={"Idempotency-Key": n}) for host, n in ((a, "1"), (b, "2"))]
     assert a.hook("digest", {"flow": "2"}, headers={"Idempotency-Key": "2"}) == ids[1]
@@ -104,7 +110,7 @@ def test_an_open_batch_moves_with_its_flow_and_hears_of_failures_on_every_host(f
     gathered(a, 3)
     closes_at = b.run(ids[1])["wakes_at"]
     assert a.post("/api/flows/digest/move", {"to": "b"})["arrived"]
-    assert (a.run(ids[1])["wakes_at"], a.get("/api/status")["gathering"]) == (closes_at, {})
+    assert (a.run(ids[1])["wakes_at"], a.get("/api/status", host="a")["gathering"]) == (closes_at, {})
     a.trigger("bad")
     gathered(b, 4)
     b.hook("digest", {"flow": "5"})

@@ -14,11 +14,10 @@ from ...engine.data.errors import Refusal
 from ...engine.data.values import Json
 from ...engine.reading.document import Document, InvalidDocument
 from ...engine.reading.model import M, Model, read_label, read_model
-from ...storage.tables.logs import Entry
+from ..base.every_host import EveryHost
 from ..base.incoming import Incoming
 from ..base.privacy import Sight
 from ..base.replies import Reply
-from ..base.views import entry_view
 
 T = TypeVar("T")
 _MAX_OPTIONS_BYTES = 2**20
@@ -38,6 +37,17 @@ async def _sight(request: Request) -> Sight:
     return Sight(request.app.state.host, request.state.who.member)
 
 
+async def every_host(request: Request) -> EveryHost:
+    """A question to the API may name one `host`, which then answers alone."""
+    if not hasattr(request.state, "hosts"):
+        may_choose = request.method == "GET" and request.scope["path"].startswith("/api/")
+        only = request.query_params.get("host") if may_choose else None
+        request.state.hosts = EveryHost(request.app.state.host, await _sight(request), only)
+    hosts: EveryHost = request.state.hosts
+    return hosts
+
+
+Hosts = Annotated[EveryHost, Depends(every_host)]
 Sees = Annotated[Sight, Depends(_sight)]
 TheHost = Annotated[Host, Depends(_host)]
 FlowName = Annotated[str, Depends(_flow_name)]
@@ -57,9 +67,6 @@ class Page:
         found, more = self.cut(things, cursor_of)
         return Reply({"items": [view(thing) for thing in found], "next": more})
 
-    def of_entries(self, entries: Iterable[Entry]) -> Reply:
-        return self.of(entries, entry_view, lambda entry: entry["id"])
-
     def number(self) -> int | None:
         """The cursor of a list whose items are numbered."""
         if self.cursor and not (self.cursor.isascii() and self.cursor.isdigit() and len(self.cursor) < 19):
@@ -73,7 +80,15 @@ async def _page(
     return Page(limit, label(cursor) if cursor else None)
 
 
+async def _log_page(
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100, cursor: Annotated[str | None, Query(max_length=8000)] = None
+) -> Page:
+    return Page(limit, cursor)
+
+
 Paging = Annotated[Page, Depends(_page)]
+LogPaging = Annotated[Page, Depends(_log_page)]
+"""Its cursor has a number for each host."""
 
 
 async def body_value(request: Request, limit: int = _MAX_OPTIONS_BYTES) -> Json:
