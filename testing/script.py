@@ -12,6 +12,8 @@ from typing import Any, BinaryIO, TypeVar
 
 import httpx
 
+from .. import step
+from ..actors.worker.calls.functions import Functions
 from ..actors.worker.calls.http import HttpCaller
 from ..actors.worker.calls.http_connection import ReplyTooBig
 from ..actors.worker.calls.http_transport import PooledTransport, content_of
@@ -19,7 +21,7 @@ from ..actors.worker.run_world import RunWorld
 from ..actors.worker.service import Service
 from ..engine.data.bodies import read_body, read_reply
 from ..engine.data.errors import StepError, TransientError
-from ..engine.data.values import Json, dump_json, pack, unpack
+from ..engine.data.values import Json, dump_json, pack, to_value, unpack
 from ..engine.records.calls import NO_JSON, ClientCredentials, HttpCall
 from ..engine.records.journal import Record, place_of
 from ..engine.runtime.calls import Request
@@ -237,7 +239,8 @@ class ScriptedWorld(RunWorld):
         return await super().call(request) if reply.real else self._result(reply)
 
     async def function(self, name: str, args: dict[str, Json], request: Request) -> Json:
-        return self._shared.functions.call_here(self._shared.functions.load_here(name), args, self.context_of(request))
+        functions = Functions(self.workspace)
+        return functions.call(functions.load(name), to_value(args), step.Context(*self.context_of(request)))
 
     def _result(self, reply: Reply) -> Json:
         if reply.model_fields_set & {"status", "headers", "body", "real"}:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ..actors.pool.actor import Pool
-from ..actors.pool.process import WorkerProcess
+from ..actors.pool.process import Role, WorkerProcess
 from ..actors.state.catalog import load_version
 from ..actors.state.context import HostContext
 from ..actors.worker.run_world import RunWorld
@@ -47,11 +47,11 @@ class _Service(Service):
 
 
 class StagedWorker(WorkerProcess):
-    def __init__(self, workspace: Path, virtual: VirtualClock, make_world: MakeWorld, *, solo: bool) -> None:
+    def __init__(self, workspace: Path, virtual: VirtualClock, make_world: MakeWorld, role: Role) -> None:
         self.wire, self.loop = Wire(), SteppedLoop(virtual)  # type: ignore[abstract]
         self.service = _Service(workspace)
         self.service.loop, self.service.make_world = self.loop, make_world
-        super().__init__(workspace, solo=solo)
+        super().__init__(workspace, role)
 
     def _launch(self, workspace: Path) -> None:
         self.socket, self.pid = self.wire, 0  # type: ignore[assignment]
@@ -108,5 +108,5 @@ class StagedPool(Pool):
         self._inbox = self.wires = _Wires(self)  # type: ignore[assignment]
         return self.wires
 
-    def _new_worker(self, solo: bool) -> WorkerProcess:
-        return StagedWorker(self._host.workspace, self._clock, self._make_world, solo=solo)
+    def _new_worker(self, role: Role) -> WorkerProcess:
+        return StagedWorker(self._host.workspace, self._clock, self._make_world, role)

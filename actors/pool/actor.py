@@ -34,13 +34,13 @@ from ..state.messages import (
 from ..transitions.runs import leases
 from ..transitions.steps import dispatch
 from ..worker.frames import is_well_formed
+from .function_calls import Call, FunctionCalls, Held
 from .lease_queue import LeaseQueue
-from .process import WorkerProcess
+from .process import Role, WorkerProcess
 
 _START_TIMEOUT_S = 60
 _IDLE_S = 60
 _BUSY_LEASES = 16
-_MOST_STARTING = 4
 _FAILED_START_REST_S = 1
 
 
@@ -57,11 +57,12 @@ class Pool(Actor[PoolMessage]):
         self._host, (self._fewest_shared, self._most_shared) = host, shared
         self._workers: list[WorkerProcess] = []
         self._leases = LeaseQueue(self._workers)
+        self._functions = FunctionCalls(host, self._workers, self._tell)
         self._jobs: list[Job] = []
         self._spawn_at = 0.0
         self._reclaimed = False
         self._drain: tuple[float, Callable[[], None]] | None = None
-        host.flags.workers = self._workers
+        host.flags.workers, host.flags.suspended = self._workers, self._leases.suspended
 
     def _create_actor_inbox(self) -> Any:  # type: ignore[override]
         self._inbox = SocketInbox(self)
@@ -85,7 +86,8 @@ class Pool(Actor[PoolMessage]):
         else:
             self._start_workers(now, self._shared_wanted(now))  # first, so that no lease goes to a silent one
             self._leases.dispatch(now)
-            self._start_workers(now, self._solo_wanted())
+            solo = self._leases.for_solo.wanted(self._host.catalog.settings.engine.solo_workers)
+            self._start_workers(now, solo + self._functions.dispatch(now))
         self._write()
         jobs, self._jobs = self._jobs, []
         self._host.mail.writer.post_all(jobs)
@@ -121,8 +123,7 @@ class Pool(Actor[PoolMessage]):
         elif isinstance(message, Reclaimed):
             self._reclaimed = self._reclaimed or message.asked_by is self
         elif isinstance(message, ToRun):
-            if worker := self._leases.holders.get((message.run, message.token)):
-                worker.send(*message.frame)
+            self._tell(message)
         elif isinstance(message, AskCalls):
             self._ask_calls(message)
         elif isinstance(message, Halt):
@@ -133,16 +134,25 @@ class Pool(Actor[PoolMessage]):
             for held in self._leases.holders:
                 self._halt(Halt(*held))
         elif isinstance(message, Breakers):
-            for worker in self._workers:
-                worker.send("breakers", message.flow, self._host.flags.breakers[message.flow])
+            self._tell_all("breakers", message.flow, self._host.flags.breakers[message.flow])
         elif isinstance(message, Reload):
             for worker in self._workers:
-                worker.outdated = worker.solo and worker.ready
+                worker.outdated = worker.role == "functions" and worker.ready
                 self._configure(worker)
         else:
             self._drain = (clock.monotonic() + message.grace_s, message.done)
-            for worker in self._workers:
-                worker.send("drain")
+            self._tell_all("drain")
+            for held in self._leases.holders:
+                self._functions.bar(held)
+
+    def _tell(self, message: ToRun) -> None:
+        if worker := self._leases.holders.get((message.run, message.token)):
+            worker.send(*message.frame)
+
+    def _tell_all(self, *frame: Any) -> None:
+        for worker in self._workers:
+            if worker.role != "functions":
+                worker.send(*frame)
 
     def _add(self, lease: Lease) -> None:
         if not lease.log:
@@ -152,8 +162,7 @@ class Pool(Actor[PoolMessage]):
         return lease.log.once_kept(True, lambda kept, _: post(Kept(run, token, bool(kept))), patient=True)
 
     def _permit(self, flow: str) -> None:
-        for worker in self._workers:
-            worker.send("permit", flow, self._host.cluster.permits.get(flow))
+        self._tell_all("permit", flow, self._host.cluster.permits.get(flow))
 
     def _ask_calls(self, question: AskCalls) -> None:
         if worker := self._leases.holders.get((question.run, question.token)):
@@ -165,13 +174,14 @@ class Pool(Actor[PoolMessage]):
     def _halt(self, halt: Halt) -> None:
         if worker := self._leases.holders.get(halt):
             worker.send("halt", *halt)
-            worker.halted = worker.solo
+            self._end_functions(halt)
         else:
             self._leases.withdraw(halt)
 
     def _recall(self, run: str, token: int) -> None:
         if worker := self._leases.holders.get((run, token)):
             worker.send("halt", run, token)
+            self._functions.bar((run, token))
         elif self._leases.withdraw(Halt(run, token)):
             self._jobs.append(Job(leases.give_back, (run, token)))
 
@@ -187,6 +197,8 @@ class Pool(Actor[PoolMessage]):
             settings.written,
             os.fsencode(host.workspace),
         )
+        if worker.role == "functions":
+            return
         for flow, states in list(host.flags.breakers.items()):
             worker.send("breakers", flow, states)
         for flow, until in list(host.cluster.permits.items()):
@@ -212,29 +224,48 @@ class Pool(Actor[PoolMessage]):
             kind, *arguments = frame
             if kind == "report":
                 self._report(worker, *arguments)
-            elif kind in ("effect", "breaker_admits", "breaker_note", "connection"):
+            elif kind == "answer":
+                self._functions.answered(worker, *arguments)
+            elif kind in ("effect", "function", "breaker_admits", "breaker_note", "connection"):
                 self._request(worker, kind, *arguments)
-            elif kind == "arm":
-                position, seconds, record = arguments
-                worker.overruns[position] = (clock.monotonic() + seconds, record)
-            elif kind == "disarm":
-                del worker.overruns[arguments[0]]
+            elif kind == "loaded":
+                self._functions.loaded(worker, *arguments)
+            elif kind == "suspended":
+                worker.check_holds(*arguments)
+                self._leases.suspended[arguments[0]] = (arguments[1], worker)
+            elif kind == "expired" and self._leases.suspended.get(arguments[0]) == (arguments[1], worker):
+                del self._leases.suspended[arguments[0]]
             elif kind == "calls":
                 worker.asked.popleft().set_result(arguments[0])
             elif kind == "beat":
                 worker.busy, worker.short_of_descriptors = arguments
             elif kind == "ready":
                 worker.ready = True
+                if worker.role == "functions":
+                    self._functions.ready(worker)
 
     def _report(self, worker: WorkerProcess, run: str, token: int, request: int, progress: Any, outcome: Any) -> None:
         worker.check_holds(run, token)
+        died = outcome and outcome[0] == "halted" and (run, token) in self._functions.died
         if outcome:
             worker.leases.remove((run, token))
-            worker.halted = False
-            self._leases.release(run, token)
+            self._release((run, token))
         answer: Answer = partial(_answer, self._host, run, token, request)
         answer = self._once_kept(run, token, answer) if request else answer
-        self._jobs.append(Job(leases.report, (run, token, progress, outcome), answer))
+        self._jobs.append(Job(leases.report, (run, token, progress, None if died else outcome), answer))
+        if died:
+            self._jobs.append(Job(leases.take_over, (run, token)))
+
+    def _release(self, held: Held) -> None:
+        if self._functions.has_calls_of(held):
+            self._end_functions(held)
+        self._functions.release(held)
+        self._leases.release(*held)
+
+    def _end_functions(self, held: Held) -> None:
+        self._functions.bar(held)
+        if process := self._functions.serving.get(held):
+            self._end(process)
 
     def _once_kept(self, run: str, token: int, answer: Answer) -> Answer:
         log = self._leases.logs.get((run, token))
@@ -249,6 +280,8 @@ class Pool(Actor[PoolMessage]):
             job = job or Job(dispatch.perform, (run, token, progress, effect), partial(answer, undone=progress))
             job.answer = job.answer and self._once_kept(run, token, job.answer)
             self._jobs.append(job)
+        elif kind == "function":
+            self._functions.add(Call(run, token, request, *arguments))
         elif kind == "connection":
             self._host.mail.connections.post(ConnectionQuestion((run, token, request), *arguments))
         else:
@@ -267,32 +300,22 @@ class Pool(Actor[PoolMessage]):
 
     # Lives of the workers
 
-    def _shared_wanted(self, now: float) -> list[bool]:
+    def _shared_wanted(self, now: float) -> list[Role]:
         shared = [worker for worker in self._workers if not worker.solo]
         if len(shared) < self._fewest_shared or not shared:
-            return [False] * (self._fewest_shared - len(shared))
+            return ["shared"] * (self._fewest_shared - len(shared))
         # A silent worker keeps its runs until their lease ends, but not its place.
         silent = sum(worker.is_silent(now) for worker in shared) if self._leases.has_shared_work else 0
         room = len(shared) < self._most_shared + min(silent, self._most_shared + 1)
-        return [False] * (room and all(len(one.leases) >= _BUSY_LEASES or one.hindrance(now) for one in shared))
+        return ["shared"] * (room and all(len(one.leases) >= _BUSY_LEASES or one.hindrance(now) for one in shared))
 
-    def _solo_wanted(self) -> list[bool]:
-        needed, unserved = self._leases.solo_demand()
-        if not needed:
-            return []
-        solo = [worker for worker in self._workers if worker.solo]
-        starting = sum(not worker.ready for worker in solo)
-        # Past the cap there is still one for each flow that has none, so that no flow can starve another.
-        room = max(self._host.catalog.settings.engine.solo_workers - len(solo), unserved - starting)
-        return [True] * min(room, min(needed, _MOST_STARTING) - starting)
+    def _new_worker(self, role: Role) -> WorkerProcess:
+        return WorkerProcess(self._host.workspace, role)
 
-    def _new_worker(self, solo: bool) -> WorkerProcess:
-        return WorkerProcess(self._host.workspace, solo=solo)
-
-    def _start_workers(self, now: float, wanted: list[bool]) -> None:
-        for solo in wanted if now >= self._spawn_at else ():
+    def _start_workers(self, now: float, wanted: list[Role]) -> None:
+        for role in wanted if now >= self._spawn_at else ():
             try:
-                worker = self._new_worker(solo)
+                worker = self._new_worker(role)
             except OSError as error:
                 log.error("a worker could not be started: %s", error)
                 self._spawn_at = now + _FAILED_START_REST_S
@@ -311,20 +334,18 @@ class Pool(Actor[PoolMessage]):
         return None
 
     def _enforce_deadlines(self, now: float) -> None:
+        for worker in self._functions.overdue(now) if self._functions.serving else ():
+            self._host.timings.worker_restarts.labels("timeout").inc()
+            self._end(worker)
         for worker in list(self._workers):
-            if worker.overruns and worker.halted:
-                self._end(worker, leases.give_back)
-            elif worker.overruns and min(worker.overruns.values())[0] <= now:
-                self._host.timings.worker_restarts.labels("timeout").inc()
-                self._end(worker, leases.give_back, now)
-            elif (expiry := self._expires_at(worker)) is not None and expiry <= now:
+            if (expiry := self._expires_at(worker)) is not None and expiry <= now and worker in self._workers:
                 if worker.leases or not worker.ready:
                     self._lose(worker, "lease_expired")
                 else:
-                    self._end(worker, leases.give_back)
+                    self._end(worker)
 
     def _next_deadline(self, now: float) -> float | None:
-        times = [at for worker in self._workers for at, _ in worker.overruns.values()]
+        times = self._functions.deadlines(now)
         times += [at for at in map(self._expires_at, self._workers) if at is not None]
         times += [at for at in (self._spawn_at, self._drain[0] if self._drain else 0) if at > now]
         return clock.now() + min(times) - clock.monotonic() if times else None
@@ -334,9 +355,10 @@ class Pool(Actor[PoolMessage]):
         self._host.timings.worker_restarts.labels(cause).inc()
         if not worker.ready:
             self._spawn_at = clock.monotonic() + _FAILED_START_REST_S
-        self._end(worker, leases.take_over)
+        self._end(worker, lost=True)
 
-    def _end(self, worker: WorkerProcess, take_back: Callable[..., None], overran_by: float = 0) -> None:
+    def _end(self, worker: WorkerProcess, *, lost: bool = False) -> None:
+        """If it was `lost`, that costs each of its runs an attempt."""
         worker.kill()
         with suppress(Exception):  # until the end of what it had sent: those steps must not happen again
             while True:
@@ -344,15 +366,19 @@ class Pool(Actor[PoolMessage]):
         self._workers.remove(worker)
         self._inbox.selector.unregister(worker.socket)
         worker.close()
-        overran = b"".join(record for at, record in worker.overruns.values() if at <= overran_by)
-        for lease in worker.leases:
-            self._leases.release(*lease)
-            self._jobs.append(Job(take_back, (*lease, overran) if overran else lease))
+        if worker.role == "functions":
+            return self._functions.ended(worker, died=lost)
+        self._leases.forget_suspended(worker)
+        for held in worker.leases:
+            take_back = leases.take_over if lost or held in self._functions.died else leases.give_back
+            self._release(held)
+            self._jobs.append(Job(take_back, held))
+        return None
 
     def _wind_down(self, now: float, until: float, done: Callable[[], None]) -> None:
         if now >= until or not self._leases.holders:
-            for worker in list(self._workers):
-                self._end(worker, leases.give_back)
+            while self._workers:
+                self._end(self._workers[0])
             done()
 
 

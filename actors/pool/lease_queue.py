@@ -5,6 +5,7 @@ from collections import deque
 from ..state.flow_log import FlowLog
 from ..state.messages import Halt, Lease
 from .process import WorkerProcess
+from .turns import Turns
 
 
 class LeaseQueue:
@@ -19,22 +20,27 @@ class LeaseQueue:
         """Each run and key that a worker holds, if only until a cancelled run's call ends. Their next leases wait."""
         self._keys: dict[str, str] = {}
         self._for_shared: deque[Lease] = deque()
-        self._for_solo: dict[str, deque[Lease]] = {}
-        """By flow, in the order of their turns."""
+        self.for_solo = Turns[Lease](workers, "solo")
+        self.suspended: dict[str, tuple[int, WorkerProcess]] = {}
 
     def add(self, lease: Lease) -> None:
         if (held := lease.run if lease.run in self._following else lease.key) in self._following:
             self._following[held].append(lease)
+        elif lease.solo:
+            self.for_solo.add(lease.flow, lease)
         else:
-            (self._for_solo.setdefault(lease.flow, deque()) if lease.solo else self._for_shared).append(lease)
+            self._for_shared.append(lease)
 
     def withdraw(self, halt: Halt) -> bool:
         """Drops a lease that no worker has yet. Gives whether there was one."""
         if self.unkept.pop(halt, None):
             return True
-        for waiting in (self._for_shared, *self._for_solo.values(), *filter(None, self._following.values())):
+        for waiting in (self._for_shared, *self.for_solo.waiting.values(), *filter(None, self._following.values())):
             if lease := next((lease for lease in waiting if lease[:2] == halt), None):
-                waiting.remove(lease)
+                if waiting is self.for_solo.waiting.get(lease.flow):
+                    self.for_solo.remove(lease.flow, lease)
+                else:
+                    waiting.remove(lease)
                 return True
         return False
 
@@ -47,17 +53,17 @@ class LeaseQueue:
     def dispatch(self, now: float) -> None:
         shared = self._least_hindered(now) if self._for_shared else []
         while shared and self._for_shared:
-            self._give(min(shared, key=lambda worker: len(worker.leases)), self._for_shared.popleft())
-        if not self._for_solo:
-            return
-        self._for_solo = {flow: waiting for flow, waiting in self._for_solo.items() if waiting}
-        for worker in self._workers:
-            if self._for_solo and worker.solo and worker.ready and not worker.leases:
-                flow = min(self._for_solo, key=self._solo_workers_of)
-                waiting = self._for_solo.pop(flow)
-                self._give(worker, waiting.popleft())
-                if waiting:
-                    self._for_solo[flow] = waiting
+            lease = self._for_shared.popleft()
+            _, keeper = self.suspended.pop(lease.run, (0, None))
+            if not (keeper and lease.resumes) or keeper.is_silent(now):
+                keeper = min(shared, key=_load) if len(shared) > 1 else shared[0]
+            self._give(keeper, lease)
+        for worker, lease in self.for_solo.assignments() if self.for_solo.waiting else ():
+            self._give(worker, lease)
+
+    def forget_suspended(self, worker: WorkerProcess) -> None:
+        for run in [run for run, (_, keeper) in self.suspended.items() if keeper is worker]:
+            del self.suspended[run]
 
     def _least_hindered(self, now: float) -> list[WorkerProcess]:
         """None of them if all are silent and another is starting."""
@@ -71,13 +77,6 @@ class LeaseQueue:
     def has_shared_work(self) -> bool:
         return bool(self._for_shared)
 
-    def solo_demand(self) -> tuple[int, int]:
-        """How many leases wait for a solo worker, and how many of their flows have none."""
-        return sum(map(len, self._for_solo.values())), sum(not self._solo_workers_of(flow) for flow in self._for_solo)
-
-    def _solo_workers_of(self, flow: str) -> int:
-        return sum(worker.solo and bool(worker.leases) and worker.last_flow == flow for worker in self._workers)
-
     def _give(self, worker: WorkerProcess, lease: Lease) -> None:
         self.holders[lease.run, lease.token], self._following[lease.run] = worker, []
         if lease.log:
@@ -86,3 +85,7 @@ class LeaseQueue:
             self._keys[lease.run] = lease.key
             self._following.setdefault(lease.key, [])
         worker.give(lease)
+
+
+def _load(worker: WorkerProcess) -> int:
+    return len(worker.leases)

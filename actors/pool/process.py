@@ -10,15 +10,18 @@ from concurrent.futures import Future
 from contextlib import suppress
 from multiprocessing import resource_tracker
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from ...engine.data.values import pack, unpacker
 from ...engine.settings.limits import Limits
 from ..base import clock
 from ..state.flags import WorkerStatus
 from ..state.messages import Lease
-from ..worker.channel import MAX_FRAME_BYTES
+from ..worker.frames import MAX_FRAME_BYTES
 from ..worker.main import HOST_SIGNALS, main
+
+Role = Literal["shared", "solo", "functions"]
+"""It executes many runs; or one, which is on its last attempt; or the functions of one."""
 
 _MOST_CACHED_VERSIONS = 2000
 _READ_BYTES = 2**18
@@ -26,17 +29,14 @@ _LATE_S, _SILENT_S = 0.75, 2  # a worker that holds runs beats twice a second
 
 
 class WorkerProcess(WorkerStatus):
-    def __init__(self, workspace: Path, *, solo: bool) -> None:
-        super().__init__(solo, clock.monotonic())
+    def __init__(self, workspace: Path, role: Role) -> None:
+        super().__init__(role != "shared", clock.monotonic())
+        self.role, self.busy = role, False
+        """`busy` is as of its last beat."""
         self.outdated = False
         """It may have imported code that a deploy has since replaced."""
-        self.halted = False
-        self.busy = False
-        """As of its last beat."""
         self.last_flow = ""
         self.writing = False
-        self.overruns: dict[str, tuple[float, bytes]] = {}
-        """For each function that is executing: when it overruns, and the record that says so."""
         self.asked: deque[Future[Any]] = deque()
         """Those who wait to hear of a run's calls, in the order in which it will answer."""
         self.outgoing = bytearray()
@@ -48,22 +48,21 @@ class WorkerProcess(WorkerStatus):
     def _launch(self, workspace: Path) -> None:
         self.socket, theirs = socket.socketpair()
         with theirs:
-            self.process = _spawn(theirs, workspace)
+            self.process = _spawn(theirs, workspace, self.role)
         self.pid = self.process.pid or 0
         self.socket.setblocking(False)
 
     def send(self, *frame: Any) -> None:
         self.outgoing += pack(frame)
 
+    def hold(self, run: str, token: int, flow: str) -> None:
+        if not self.leases:  # an idle worker does not beat
+            self.heard_at, self.busy, self.short_of_descriptors = clock.monotonic(), False, False
+        self.leases.add((run, token))
+        self.last_flow = flow
+
     def give(self, lease: Lease) -> None:
-        if not self.leases:
-            self.heard_at, self.busy, self.short_of_descriptors = (
-                clock.monotonic(),
-                False,
-                False,
-            )  # an idle worker does not beat
-        self.leases.add((lease.run, lease.token))
-        self.last_flow = lease.flow
+        self.hold(lease.run, lease.token, lease.flow)
         if (lease.flow, lease.version) not in self._versions:
             if len(self._versions) >= _MOST_CACHED_VERSIONS:
                 self._versions.clear()
@@ -73,7 +72,7 @@ class WorkerProcess(WorkerStatus):
         if self._limits.get(lease.flow) is not lease.limits:
             self._limits[lease.flow] = lease.limits
             self.send("limits", lease.flow, dict(lease.limits), lease.waits_out_outages)
-        self.send("run", lease.run, lease.token, lease.flow, lease.version, *lease.state)
+        self.send("resume" if lease.resumes else "run", lease.run, lease.token, lease.flow, lease.version, *lease.state)
 
     def is_silent(self, now: float) -> bool:
         return bool(self.leases) and now - self.heard_at > _SILENT_S
@@ -83,7 +82,7 @@ class WorkerProcess(WorkerStatus):
         return 2 if self.is_silent(now) else int(bool(self.leases) and (self.busy or now - self.heard_at > _LATE_S))
 
     def check_holds(self, run: str, token: int) -> None:
-        if (run, token) not in self.leases:
+        if (run, token) not in self.leases or self.role == "functions":
             raise ValueError("a frame about a run that this worker does not hold")
 
     def write(self) -> None:
@@ -115,11 +114,13 @@ class WorkerProcess(WorkerStatus):
             self.process.close()
 
 
-def _spawn(link: socket.socket, workspace: Path) -> multiprocessing.process.BaseProcess:
+def _spawn(link: socket.socket, workspace: Path, role: Role) -> multiprocessing.process.BaseProcess:
     # Children inherit the mask, so a signal to our whole group kills neither them nor the tracker.
     signal.pthread_sigmask(signal.SIG_BLOCK, HOST_SIGNALS)
     resource_tracker.ensure_running()
     signal.pthread_sigmask(signal.SIG_BLOCK, HOST_SIGNALS)  # starting the tracker unblocks two of them
-    process = multiprocessing.get_context("spawn").Process(target=main, args=(link, str(workspace)), name="worker")
+    process = multiprocessing.get_context("spawn").Process(
+        target=main, args=(link, str(workspace), role), name="worker"
+    )
     process.start()
     return process

@@ -1,7 +1,7 @@
 """Facts that any thread may read. Each has one writer, which its heading names."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -50,6 +50,8 @@ class Flags:
         self.breakers: dict[str, dict[str, bool]] = {}
         # pool/actor.py
         self.workers: Sequence[WorkerStatus] = []
+        self.suspended: Mapping[str, tuple[int, WorkerStatus]] = {}
+        """The parked runs that a worker keeps in memory, each with the token that it parked with."""
         # upkeep/retention.py
         self.store_full = False
         self.retention_waits_for: set[str] = set()

@@ -130,6 +130,8 @@ class Lease(NamedTuple):
     state: tuple[Any, ...]
     """The packed input, the journal, the generation, the hops, the seed, the rest of `RunStart`, and the trace."""
     log: FlowLog | None = None
+    resumes: bool = False
+    """A worker has kept the run, so `state` is only the token that it parked with, its generation and its size."""
 
 
 class Kept(NamedTuple):

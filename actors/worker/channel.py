@@ -7,9 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ...engine.data.values import pack, unpacker
-from ...engine.records.journal import MAX_JOURNAL_BYTES
-
-MAX_FRAME_BYTES = 3 * MAX_JOURNAL_BYTES
+from .frames import MAX_FRAME_BYTES
 
 
 class Channel(asyncio.Protocol):

@@ -1,8 +1,13 @@
-"""The shapes of what a worker may send. A function can write anything to its worker's socket."""
+"""The shapes of what a worker may send. A function can write anything to its process's socket."""
 
 from typing import Any
 
 from ...engine.data.units import MAX_DURATION_S
+from ...engine.records.journal import MAX_JOURNAL_BYTES
+
+MAX_FRAME_BYTES = 3 * MAX_JOURNAL_BYTES
+BEAT_S = 0.5
+"""A process that has work says something at least this often."""
 
 
 def is_well_formed(frame: Any) -> bool:
@@ -23,13 +28,15 @@ def is_well_formed(frame: Any) -> bool:
             [str()],
         ]:
             return True
-        case ["arm", str(), seconds, bytes()]:
+        case ["function", str(), int(), int(), str(), str(), bytes(), list(), seconds]:
             return _is_seconds(seconds)
+        case ["answer", int(), bytes() | None] | ["loaded", int()] | ["suspended" | "expired", str(), int()]:
+            return True
         case ["breaker_note", str(), int(), int(), str(), str(), bool() | None, bool(), float() | int()]:
             return True
         case ["calls", list() as calls]:
             return all(map(_is_call, calls))
-        case ["disarm", str()] | ["ready"] | ["beat", bool(), bool()]:
+        case ["ready"] | ["beat", bool(), bool()]:
             return True
     return False
 

@@ -13,7 +13,7 @@ from ..base.tuning import start_lean
 HOST_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2}
 
 
-def main(channel: socket.socket, workspace: str) -> None:
+def main(channel: socket.socket, workspace: str, role: str) -> None:
     os.setsid()  # signals for the host's group are not ours, and the host can end all that we start
     os.set_inheritable(channel.fileno(), False)
     for number in HOST_SIGNALS:  # ignoring one discards it if it came while we were still in that group
@@ -26,7 +26,10 @@ def main(channel: socket.socket, workspace: str) -> None:
     sys.stdout = sys.stderr
 
     start_lean()
-    from .service import serve
+    if role == "functions":
+        from .function_process import serve
+    else:
+        from .service import serve
 
     serve(channel, workspace)
 

@@ -6,22 +6,20 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
-from ... import step
-from ...engine.data.errors import Halted, StepError, TransientError
-from ...engine.data.values import Json, pack
+from ...engine.data.errors import Error, Halted, StepError, TransientError
+from ...engine.data.values import Json, pack, unpack
 from ...engine.execution.interpreter import Execution
 from ...engine.guards.breaker import Failure, Verdict
 from ...engine.records.calls import HttpCall
-from ...engine.records.journal import OVERRAN, Record, place_of
+from ...engine.records.journal import Record
 from ...engine.records.traces import Trace
 from ...engine.runtime.calls import Request
 from ...engine.runtime.world import Outcome
+from ...engine.settings.limits import Limits
 from ..base import clock
 from ..base.secrets import find_secret
 from .calls.context import WorkerCall
 from .shared import Shared
-
-_IMPORT_TIMEOUT_S = 60
 
 
 @cache
@@ -41,6 +39,7 @@ class RunWorld:
         self.execution: Execution | None = None
         self.trace: Trace | None = None
         self.halted = False
+        self.input_bytes = 0
         self._shared, self.resources, self.workspace = shared, shared.resources, shared.workspace
         self.settings = shared.settings
         self._unsent: list[bytes] = []
@@ -151,10 +150,7 @@ class RunWorld:
         return is_open, at
 
     async def ask_connection(self, name: str, question: str, *arguments: Json) -> Json:
-        answer, error = await self._request("connection", name, question, arguments)
-        if error:
-            raise (TransientError if error.pop("retry") else StepError).recurring(error)
-        return answer
+        return _result(*await self._request("connection", name, question, arguments))
 
     def resolve(self, request: int, accepted: bool, value: Any) -> None:
         if (reply := self._requests.pop(request, None)) is None:
@@ -171,6 +167,17 @@ class RunWorld:
         status = "undone" if outcome.undone else outcome.status
         self._report(outcome=(status, outcome.output, outcome.error, outcome.wake_at, outcome.outages))
 
+    def suspend(self, wake_at: float | None) -> bool:
+        if self.halted or not (self.execution and self.execution.is_worth_suspending() and self._shared.suspend(self)):
+            return False
+        self.finish(Outcome("waiting", wake_at=wake_at))
+        return True
+
+    def resume(self, token: int, limits: Limits) -> None:
+        assert self.execution
+        self.token, self.settings, self.workspace = token, self._shared.settings, self._shared.workspace
+        self.execution.resume(limits)
+
     def call_at(self, when: float, callback: Callable[[], None]) -> Callable[[], None]:
         return self._shared.loop.call_later(max(when - clock.now(), 0.001), callback).cancel
 
@@ -186,29 +193,22 @@ class RunWorld:
             del self.calls[request.position]
 
     async def function(self, name: str, args: dict[str, Json], request: Request) -> Json:
-        try:
-            if (function := self._shared.functions.loaded.get(name)) is None:
-                self._arm(request, max(request.timeout_s, _IMPORT_TIMEOUT_S))
-                function = await self._shared.functions.load(name)
-            self.checkpoint()
-            self._arm(request, request.timeout_s)
-            return await self._shared.functions.call(function, args, self.context_of(request))
-        finally:
-            self._shared.channel.send("disarm", request.position)
+        """The host lends it a process, and ends that if the function overruns."""
+        self.checkpoint()
+        call = (self._flow, name, pack(args), self.context_of(request), request.timeout_s)
+        return _result(*unpack(await self._request("function", *call)))
 
-    def context_of(self, call: Request) -> step.Context:
+    def context_of(self, call: Request) -> tuple[str, str, int, str, int, str]:
+        """The fields of a `step.Context`."""
         assert self.execution
         version, traceparent = self.execution.run.version, self._traceparent(call)
-        return step.Context(self.run, self._flow, version, call.idempotency_key, call.attempt, traceparent)
+        return self.run, self._flow, version, call.idempotency_key, call.attempt, traceparent
 
     def _traceparent(self, call: Request) -> str:
         return self.trace.header(self.run, call.position) if self.trace else ""
 
-    def _arm(self, call: Request, seconds: float) -> None:
-        """Only the host can end a function for certain: it kills this process, and journals this record."""
-        assert self.execution
-        kind = self.execution.flow.by_place[place_of(call.position)].kind
-        overran = Record(call.position, OVERRAN, call.attempt, kind, clock.now(), seconds, None)
-        self._report()
-        self._shared.channel.send("arm", call.position, seconds, pack(overran))
-        self._shared.channel.write()
+
+def _result(answer: Json, error: Error | None) -> Json:
+    if error:
+        raise (TransientError if error.pop("retry") else StepError).recurring(error)
+    return answer

@@ -28,10 +28,12 @@ from ..base.secrets import read_secret_files
 from ..base.stop_flag import watch_flag
 from ..base.tuning import tune_gc
 from .busy_runs import BusyRuns
+from .frames import BEAT_S
 from .run_world import RunWorld
 from .shared import Shared
+from .suspended_runs import SuspendedRuns
 
-_PROGRESS_S, _BEAT_S = 0.1, 0.5
+_PROGRESS_S = 0.1
 _STARTS_A_TURN = 8
 _BUSY_S = 1
 _COLLECT_AFTER_BYTES, _COLLECT_AT_REST_BYTES = 32 * 2**20, 2**20
@@ -56,6 +58,7 @@ class Service(Shared):
         self._busy_until = self._beat_at = 0.0
         self._uncollected = 0
         self._runs: dict[tuple[str, int], RunWorld] = {}
+        self._suspended = SuspendedRuns(self.channel.send)
         self._tasks: set[asyncio.Task[None]] = set()
         self._unstarted: dict[str, deque[tuple[Any, ...]]] = {}
         self._sources: dict[tuple[str, int], str] = {}
@@ -78,13 +81,12 @@ class Service(Shared):
         self, seed: str, lease_s: float, stop_flag: str, metered: bool, settings: Any, workspace: bytes
     ) -> None:
         self.metered, self.workspace = metered, Path(os.fsdecode(workspace))
-        self.functions.follow(self.workspace)
         if settings != self.settings.written:
             self.settings = Settings.model_validate(settings)
             self.settings.written = settings
         self.http.egress = self.settings.egress
         self.http.tokens.of_connections.clear()
-        self._seed, self._beat_s = seed, min(lease_s / 4, _BEAT_S)
+        self._seed, self._beat_s = seed, min(lease_s / 4, BEAT_S)
         if not hasattr(self, "stop_flag"):  # by the next deploy there may be no descriptor to spare
             self.stop_flag = watch_flag(stop_flag)
 
@@ -113,6 +115,22 @@ class Service(Shared):
         if not self._unstarted:
             self.loop.call_soon(self._start_some)
         self._unstarted.setdefault(flow, deque()).append((world, flow, version, self._sources[flow, version], *state))
+        self._start_ticking()
+
+    def suspend(self, world: RunWorld) -> bool:
+        if kept := self._suspended.keep(world):
+            del self._runs[world.run, world.token]
+        return kept
+
+    def on_resume(self, run: str, token: int, flow: str, version: int, parked_with: int, *state: int) -> None:
+        if world := self._suspended.take(run, parked_with, version, *state):
+            self._runs[run, token] = world
+            world.resume(token, self._limits[flow])
+            self._start_ticking()
+        else:  # its next lease brings the journal
+            self.world_for(run, token, flow).finish(Outcome("halted"))
+
+    def _start_ticking(self) -> None:
         if not self._ticking:
             self._beat_at = self.loop.time()
             self._tick()
@@ -151,6 +169,7 @@ class Service(Shared):
     def _tick(self) -> None:
         """While there are runs: renews their leases, and shows how far those in a slow call have come."""
         self._ticking = bool(self._runs)
+        self._suspended.expire()
         for world in self._runs.values():
             world.report_if_stale()
         if self.loop.time() - self._beat_at >= self._beat_s:
@@ -187,7 +206,7 @@ class Service(Shared):
         trace: list[Any] | None,
     ) -> None:
         try:
-            world.trace = from_row(Trace, trace) if trace else None
+            world.trace, world.input_bytes = from_row(Trace, trace) if trace else None, len(packed_input)
             flow = self._flows.get((name, version)) or self._flows.setdefault((name, version), self.load(source, name))
             given, trigger = unpack(packed_input)
             records = unpack_records(journal) if journal else []
@@ -198,17 +217,21 @@ class Service(Shared):
             run.undoing, run.renewed = undoing, renewed
             run.names = names or {}
             world.execution = Execution(flow, self._limits[name], run, world)
-            world.finish(await world.execution.execute())
+            self._finish(world, await world.execution.execute())
         except Exception as error:
             secrets = world.execution.concealed if world.execution else ()
             cause = {"message": redact(repr(error), secrets)[:1000], "details": redact(traceback.format_exc(), secrets)}
-            world.finish(Outcome("engine_error", error=cause))
+            self._finish(world, Outcome("engine_error", error=cause))
         finally:
             self._uncollected += len(packed_input) + (world.execution.journal_bytes if world.execution else 0)
             world.execution = None  # frees most runs now
-            del self._runs[world.run, world.token]
+            self._runs.pop((world.run, world.token), None)
             if self._uncollected > _COLLECT_AFTER_BYTES:
                 self._collect()
+
+    def _finish(self, world: RunWorld, outcome: Outcome) -> None:
+        if (world.run, world.token) in self._runs:  # one that was suspended and then dropped has reported already
+            world.finish(outcome)
 
     def _collect(self) -> None:
         """An exception that crossed branches keeps its run in a cycle, and Python counts objects, not their size."""

@@ -8,7 +8,6 @@ from typing import Any
 
 from ...engine.settings.workspace import Settings
 from .busy_runs import BusyRuns
-from .calls.functions import Functions
 from .calls.http import HttpCaller
 from .channel import Channel
 
@@ -19,7 +18,7 @@ class Shared:
 
     def __init__(self, workspace: Path, receive: Callable[..., None], busy_runs: BusyRuns) -> None:
         self.channel, self.busy_runs = Channel(receive), busy_runs
-        self.http, self.functions = HttpCaller(), Functions(workspace)
+        self.http = HttpCaller()
         self.workspace, self.settings = workspace, Settings()
         self.resources: dict[Hashable, Any] = {}
         self.draining = self.metered = False
@@ -27,3 +26,7 @@ class Shared:
         self.permits: dict[str, float] = {}
         """For each replicated flow, the end of this host's lease on it."""
         self.waiting_out_outages: set[str] = set()
+
+    def suspend(self, world: Any) -> bool:
+        """Takes a run that parks out of those that are running, if there is room to keep it."""
+        raise NotImplementedError

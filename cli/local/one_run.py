@@ -48,8 +48,7 @@ def host_for(file: Path) -> Iterator[tuple[Host, str]]:
                 raise Refusal(400, "invalid_flow", str(missing))
             note(str(missing))
     with tempfile.TemporaryDirectory(prefix="fuseway-run-") as data:
-        workers = 0 if all(one.flow.runs_python for one in candidates) else 1
-        host = Host(folder, Path(data), workers=(workers, workers), offline=True)
+        host = Host(folder, Path(data), workers=(1, 1), offline=True)
         try:
             host.start(lambda: host.deployer.commit(change))
             yield host, own.flow.name

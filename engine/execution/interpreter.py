@@ -32,6 +32,7 @@ from ..steps.base import ControlFlow, Jumped, Returned, Step
 from .undoing import Undoing, undo_failed
 
 _STEPS_BETWEEN_YIELDS, _SLICE_S = 32, 0.01  # a long run of data steps must not starve the worker's other runs
+SUSPENDED_FROM_RECORDS = 64  # fewer are replayed in less time than a wake takes anyway
 
 
 class Execution:
@@ -82,6 +83,16 @@ class Execution:
         except Halted:
             return Outcome("halted")
         return Outcome("completed")
+
+    def is_worth_suspending(self) -> bool:
+        """Only in a plain wait: a call that is to be repeated renders its request anew, with today's secrets."""
+        unusual = self.outages or self.calls_to_repeat or self._short_of_credit or self._fatal or self.run.undoing
+        return len(self._journal) >= SUSPENDED_FROM_RECORDS and not (unusual or self._unwinding)
+
+    def resume(self, limits: Limits) -> None:
+        """Parking stored all its records, and gave back its credit."""
+        self.limits, self._on_disk, self._spare_credit = limits, self._irreplaceable, 0
+        self.branches.resume()
 
     async def _follow_or_undo(self, undoing: Undoing, names: dict[str, Json]) -> Outcome:
         finished: list[Finished] = []

@@ -103,7 +103,7 @@ class _Linker:
                 self._link_trigger(source, f"{trigger.kind}.{source.kind}", ("on", trigger.kind), Trigger.names)
             if getattr(trigger.options, "feed", None):
                 flow.helpers["feed"] = trigger.line
-        flow.runs_python = any(step.runs_solo for step in flow.all_steps())
+        flow.runs_python = any(step.calls_functions for step in flow.all_steps())
         flow.responds = any(step.kind == "respond" for step in flow.all_steps())
         flow.needs_home = (
             bool(flow.host or flow.key or flow.batch or flow.expect_every or flow.on.timer)

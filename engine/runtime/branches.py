@@ -17,6 +17,7 @@ class Branches:
         self.notifications = 0
         self._world = world
         self._busy = 1
+        self._suspended = self._broken = False
         self._waiting: dict[asyncio.Future[None], float | None] = {}
         self._for_credit: set[asyncio.Future[None]] = set()
 
@@ -27,7 +28,8 @@ class Branches:
         if for_credit:
             self._for_credit.add(waiter)
         self._rest()
-        cancel = None if until is None or waiter.done() else self._world.call_at(until, lambda: self._wake(waiter))
+        timed = until is not None and not (waiter.done() or self._suspended)
+        cancel = self._world.call_at(until or 0, lambda: self._wake(waiter)) if timed else None
         try:
             await waiter
         finally:
@@ -53,6 +55,9 @@ class Branches:
             nonlocal left
             try:
                 await branch()
+            except BaseException:
+                self._broken = True  # it is raised only once the others have been unwound
+                raise
             finally:
                 left -= 1
                 if left:  # the last branch to end hands its turn back to the caller
@@ -64,7 +69,7 @@ class Branches:
             raise next((error for error in errors if not isinstance(error, Parked)), errors[0])
 
     def _wake(self, waiter: asyncio.Future[None]) -> None:
-        if waiter in self._waiting:
+        if waiter in self._waiting and not self._suspended:
             del self._waiting[waiter]
             self._busy += 1
             waiter.set_result(None)
@@ -73,8 +78,18 @@ class Branches:
         self._busy -= 1
         if self._busy or not self._waiting:
             return
+        self.wake_at = min((until for until in self._waiting.values() if until is not None), default=None)
+        self._suspended = not self._broken and self._world.suspend(self.wake_at)
+        if not self._suspended:
+            self.unwind()
+
+    def resume(self) -> None:
+        self._suspended = False
+        self.notify_waiter()
+
+    def unwind(self) -> None:
+        """Raises Parked in every branch. They are all waiting."""
         waiting, self._waiting = self._waiting, {}
         self._busy = len(waiting)
-        self.wake_at = min((until for until in waiting.values() if until is not None), default=None)
         for waiter in waiting:
             waiter.set_exception(Parked())

@@ -71,7 +71,7 @@ class CallContext(Protocol):
         """Takes the rendered keys of the `http` step, and gives its output. `auth`, egress and the key come with it."""
 
     async def function(self, call: str, args: dict[str, Json]) -> Json:
-        """Calls a function of the workspace. Only a step that `runs_solo` may."""
+        """Calls a function of the workspace. A step that does so sets `calls_functions`."""
 
     async def resolve(self, host: str, port: int) -> list[str]:
         """The addresses of a host that `egress` allows, for a library that connects by itself."""

@@ -98,6 +98,9 @@ class World(Protocol):
     async def flush(self) -> None:
         """Returns when all that was appended is on disk."""
 
+    def suspend(self, wake_at: float | None) -> bool:
+        """Parks the run and keeps it as it stands, until `Execution.resume`. If it does not, the run is unwound."""
+
     def call_at(self, when: float, callback: Callable[[], None]) -> Callable[[], None]:
         """Wakes a waiting branch while others are still busy. Gives a function that cancels this."""
 

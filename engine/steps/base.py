@@ -79,8 +79,8 @@ class Step(Model):
     is_effect: ClassVar[bool] = False
     reads_secrets: ClassVar[bool] = False
     has_breaker: ClassVar[bool] = False
-    runs_solo: ClassVar[bool] = False
-    """Its run gets a worker process of its own."""
+    calls_functions: ClassVar[bool] = False
+    """It depends on the workspace's Python files."""
     needs_home: ClassVar[bool] = False
 
     id: Identifier | None = None

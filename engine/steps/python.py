@@ -38,7 +38,7 @@ def overran(what: str, timeout_s: float) -> TransientError:
 
 class Python(CallStep):
     kind = "python"
-    bare = runs_solo = True
+    bare = calls_functions = True
     has_breaker = False
 
     options: PythonOptions = Field(alias="python")
@@ -54,6 +54,6 @@ class Python(CallStep):
         return await call.function(**request)
 
     def _attempt(self, visit: Visit, value: Json, number: int) -> Awaitable[Json]:
-        if visit.recorded(OVERRAN, number):  # the host ended the worker, and wrote this
+        if visit.recorded(OVERRAN, number):  # in a journal of store format 1
             raise overran(self.options.call, self.options.timeout)
         return super()._attempt(visit, value, number)

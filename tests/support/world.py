@@ -134,6 +134,9 @@ class FakeWorld:
     async def breaker_note(self, breaker, failed, probe, began_at):
         return False, self.clock
 
+    def suspend(self, wake_at):
+        return False
+
     def call_at(self, when, callback):
         return lambda: None
 

@@ -39,13 +39,14 @@ def start(commit: Commit, run_id: str) -> None:
     deployed = commit.catalog.known[run.flow]
     if run.version is None and deployed.record.removed:
         return reject(commit, run)
+    parked_with = _suspended_with(commit, run) if commit.flags.suspended else None
     try:
-        packed_input = commit.fresh_inputs.get(run.id) or inputs.get(commit.tx, run.id)
+        packed_input = b"" if parked_with else commit.fresh_inputs.get(run.id) or inputs.get(commit.tx, run.id)
     except Damaged:
         status = "dropped" if run.version is None else "failed"
         return end(commit, run, status, error=problem("unreadable", "the stored input is damaged"), letter="unreadable")
     try:
-        journal = journals.get(commit.tx, run)
+        journal = journals.get(commit.tx, run) if run.journal_parts and not parked_with else b""
     except Damaged:
         return end(commit, run, "failed", error=problem("journal_mismatch", "the run's journal is damaged"))
     if run.version is None and bool(run.batch) != bool(deployed.flow.batch):  # it came, or came back, across a deploy
@@ -56,13 +57,13 @@ def start(commit: Commit, run_id: str) -> None:
     if deployed.flow.config and (run.version is None or (run.fetches and not run.started_at)):
         packed_input = _pin_config(commit, run, packed_input, deployed.flow.config_in(deployed.settings.config))
     run.version = run.version or deployed.record.version
-    source, runs_python = deployed.source, deployed.flow.runs_python
+    source = deployed.source
     if run.version != deployed.record.version or not source:
         version = flows.get_version(commit.tx, run.flow, run.version)
         if version is None:
             error = problem("version_missing", f"version {run.version} of the flow is not in the store")
             return end(commit, run, "failed", error=error)
-        source, runs_python = version.source, version.runs_python
+        source = version.source
     if not (run.timeout_at or run.fetches) and (run.replayed or not run.started_at):
         _begin_timeout(commit, run)
     run.token += 1
@@ -72,8 +73,7 @@ def start(commit: Commit, run_id: str) -> None:
     run.started_at = run.started_at or commit.now
     commit.move(run, "running")
     trace = tracing.started(commit, run)
-    solo = runs_python or run.attempts == MAX_ATTEMPTS
-    state = (
+    state: tuple[Any, ...] = (
         packed_input,
         journal,
         run.generation,
@@ -85,9 +85,19 @@ def start(commit: Commit, run_id: str) -> None:
         run.names,
         trace,
     )
-    how = (deployed.limits, deployed.waits_out_outages, f"{run.flow} {run.key}" if run.key else "", solo)
-    lease = Lease(run.id, run.token, run.flow, run.version, source, *how, state, commit.cluster.logs.get(run.flow))
+    if parked_with:
+        state = (parked_with, run.generation, run.journal_bytes)
+    key, solo = f"{run.flow} {run.key}" if run.key else "", run.attempts == MAX_ATTEMPTS
+    how = (deployed.limits, deployed.waits_out_outages, key, solo, state, commit.cluster.logs.get(run.flow))
+    lease = Lease(run.id, run.token, run.flow, run.version, source, *how, bool(parked_with))
     return commit.after(commit.mail.pool.post, lease)
+
+
+def _suspended_with(commit: Commit, run: Run) -> int | None:
+    """The token with which a worker keeps the run, if it has since only been parked and queued. Each adds one."""
+    token, _ = commit.flags.suspended.get(run.id, (0, None))
+    untouched = run.token <= token + 2 and not (run.replayed or run.undoing or run.attempts_lost)
+    return token if token and untouched else None
 
 
 def _begin_timeout(commit: Commit, run: Run) -> None:
@@ -209,11 +219,11 @@ def _engine_error(commit: Commit, run: Run, cause: str) -> None:
         park(commit, run, commit.now + delays[min(run.attempts_lost, len(delays)) - 1])
 
 
-def give_back(commit: Commit, run_id: str, token: int, journaled: bytes = b"") -> None:
+def give_back(commit: Commit, run_id: str, token: int) -> None:
     """The host ended the worker on purpose, so the run goes on at no attempt."""
-    if not (journaled or commit.flags.stop) and (run := _held(commit, run_id, token)) and run.status == "running":
+    if not commit.flags.stop and (run := _held(commit, run_id, token)) and run.status == "running":
         run_history.note(commit, run, "taken_over", cause="restart")
-    report(commit, run_id, token, (journaled, 0, []), ["halted", None, None, None, None])
+    report(commit, run_id, token, (b"", 0, []), ["halted", None, None, None, None])
 
 
 def take_over(commit: Commit, run_id: str, token: int, cause: str = "worker_lost") -> None:

@@ -1,4 +1,4 @@
-"""Imports and calls the workspace's functions, off the worker's event loop so that its lease stays renewed."""
+"""Imports and calls the workspace's functions."""
 
 import asyncio
 import importlib
@@ -7,7 +7,6 @@ import sys
 import threading
 import traceback
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from importlib.machinery import PathFinder
 from itertools import islice
@@ -24,25 +23,20 @@ _MAX_FIELDS = 50
 
 class Functions:
     def __init__(self, workspace: Path) -> None:
-        self.loaded: dict[str, Callable[..., Any]] = {}
-        """Never stale, since a deploy replaces the worker."""
+        self._loaded: dict[str, Callable[..., Any]] = {}
+        """Never stale, since a deploy replaces the process."""
         self._workspace, self._has_imported = workspace, False
-        self._threads = ThreadPoolExecutor(max_workers=1024, thread_name_prefix="function")
 
     def follow(self, workspace: Path) -> None:
-        """A deploy found the workspace elsewhere. A worker that has imported code keeps to that release."""
+        """A deploy found the workspace elsewhere. A process that has imported code keeps to that release."""
         if not self._has_imported:
             self._workspace = workspace
 
-    async def load(self, name: str) -> Callable[..., Any]:
+    def load(self, name: str) -> Callable[..., Any]:
         self._has_imported = True
-        self.loaded[name] = await asyncio.wrap_future(self._threads.submit(self.load_here, name))
-        return self.loaded[name]
+        return self._loaded.get(name) or self._loaded.setdefault(name, self._import(name))
 
-    async def call(self, function: Callable[..., Any], args: dict[str, Json], context: step.Context) -> Json:
-        return await asyncio.wrap_future(self._threads.submit(self.call_here, function, args, context))
-
-    def load_here(self, name: str) -> Callable[..., Any]:
+    def _import(self, name: str) -> Callable[..., Any]:
         module_name, _, function_name = name.partition(":")
         package = module_name.partition(".")[0]
         if str(self._workspace) not in sys.path:
@@ -63,11 +57,10 @@ class Functions:
             raise _not_starting(name, f"{module_name} has no such function{suggest(function_name, dir(module))}")
         return function  # type: ignore[no-any-return]
 
-    def call_here(self, function: Callable[..., Any], args: dict[str, Json], context: step.Context) -> Json:
+    def call(self, function: Callable[..., Any], args: dict[str, Json], context: step.Context) -> Json:
         step.current.set(context)
         try:
-            # A copy, since the run's own values are shared between its steps.
-            result = function(**to_value(args))
+            result = function(**args)
             if inspect.isawaitable(result):
                 result = asyncio.run_coroutine_threadsafe(_settled(result), self._loop).result()()
         except step.Error as error:

@@ -132,6 +132,9 @@ class RecordedWorld:
     async def flush(self) -> None:
         pass
 
+    def suspend(self, wake_at: float | None) -> bool:
+        return False
+
     def call_at(self, when: float, callback: Callable[[], None]) -> Callable[[], None]:
         return lambda: None
 

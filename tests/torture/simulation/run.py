@@ -23,10 +23,11 @@ from fuseway.storage.layout import Table, key
 from fuseway.storage.tables import dead_letters, guards, runs
 from fuseway.testing.stage import Stage
 from fuseway.testing.virtual_time import TICK_S, VirtualClock
+from fuseway.testing.workers import StagedPool
 
 from .books import Books, require
 from .flows import KINDS, NAMES, cached_load, deployment, settings
-from .world import SimulatedWorld
+from .world import SimulatedWorld, with_functions
 
 _MOST_TURNS = 50_000
 _IN_MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
@@ -49,6 +50,7 @@ class Simulation:
         self.failure_rate = random.choice((0, 0.1, 0.4))
         self._crash_rate, self._crash_at = 0 if crash_at else random.choice((0, 0.01, 0.04)), crash_at
         self._waits, self._crash_now = random.random() < 0.3, False
+        self._suspended_from = random.choice((1, 64))
         self._trace, self._written = trace, {}
         self._version, self._frozen, self._disk_full_until, self._calm = 1, {}, 0, False
         self._sent, self._messages, self._turns = {}, 0, 0
@@ -72,6 +74,8 @@ class Simulation:
             tempfile.TemporaryDirectory(dir=_IN_MEMORY) as self._data,
             self.clock.installed(),
             patch.object(runs, "put", put),
+            patch.object(StagedPool, "_new_worker", with_functions(self, StagedPool._new_worker)),
+            patch("fuseway.engine.execution.interpreter.SUSPENDED_FROM_RECORDS", self._suspended_from),
             patch("fuseway.actors.state.catalog.load_flow", cached_load),
             patch("fuseway.actors.base.stop_flag.StopFlag.sync"),
         ):

@@ -2,15 +2,16 @@
 
 import asyncio
 
+from fuseway import step
 from fuseway.actors.worker.run_world import RunWorld
 from fuseway.engine.data.errors import StepError, TransientError
+from fuseway.engine.data.values import pack
 
 
 class SimulatedWorld(RunWorld):
     def __init__(self, simulation, service, run, token, flow):
         super().__init__(service, run, token, flow)
         self._simulation = simulation
-        service.functions = _Functions(simulation)
 
     async def http(self, call):
         self.checkpoint()
@@ -18,25 +19,39 @@ class SimulatedWorld(RunWorld):
         return {"status": 200, "headers": {}, "body": None, "links": {}}
 
 
-class _Functions:
-    """Beneath the real `python` effect, so that the host really ends one that overruns."""
+def with_functions(simulation, new_worker):
+    """Plays the function processes, beneath the real pool, so that it really ends one that overruns."""
 
-    def __init__(self, simulation):
-        self._simulation, self.loaded = simulation, {"a:b": print}
+    async def call(service, request, context):
+        try:
+            await answer(simulation, context.run, "function", context.idempotency_key)
+            service.channel.send("answer", request, pack((None, None)))
+        except StepError as failure:
+            error = failure.error | {"retry": isinstance(failure, TransientError)}
+            service.channel.send("answer", request, pack((None, error)))
 
-    def follow(self, _workspace):
-        pass
+    async def on_call(service, request, _name, how):
+        if how is None:
+            service.channel.send("loaded", request)
+        elif service.stop_flag[0]:
+            service.channel.send("answer", request, None)
+        else:
+            await call(service, request, step.Context(*how[1]))
 
-    async def call(self, _function, _args, context):
-        await answer(self._simulation, context.run, "function", context.idempotency_key)
+    def played(pool, role):
+        service = (worker := new_worker(pool, role)).service
+        service.on_call = lambda *frame: service._tasks.add(service.loop.create_task(on_call(service, *frame)))
+        return worker
+
+    return played
 
 
-async def answer(simulation, run, step, key):
-    simulation.books.call(simulation.stage.host, run, step, key)
-    simulation.note("call", run, step)
+async def answer(simulation, run, label, key):
+    simulation.books.call(simulation.stage.host, run, label, key)
+    simulation.note("call", run, label)
     simulation.maybe_crash_in_call()
     random = simulation.random
-    with simulation.books.in_flight(step):
+    with simulation.books.in_flight(label):
         await asyncio.sleep(random.choice((0, 0, 0, 0.01, 0.01, 0.05, 0.05, 0.2, 0.2, 1.1)))
     if (luck := random.random()) < simulation.failure_rate:
         raise (TransientError if luck < simulation.failure_rate * 0.7 else StepError)("timeout", "the partner failed")
