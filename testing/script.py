@@ -15,8 +15,10 @@ import httpx
 from .. import step
 from ..actors.worker.calls.functions import Functions
 from ..actors.worker.calls.http import HttpCaller
-from ..actors.worker.calls.http_connection import ReplyTooBig
-from ..actors.worker.calls.http_transport import PooledTransport, content_of
+from ..actors.worker.calls.http_connection import ReplyTooBig, Response
+from ..actors.worker.calls.http_reply import read_headers
+from ..actors.worker.calls.http_request import Headers, Hop
+from ..actors.worker.calls.http_transport import Exchange, PooledTransport
 from ..actors.worker.run_world import RunWorld
 from ..actors.worker.service import Service
 from ..engine.data.bodies import read_body, read_reply
@@ -82,7 +84,7 @@ def _failure(written: dict[str, Json]) -> StepError:
     return failure
 
 
-def _response(reply: Reply) -> httpx.Response:
+def _response(reply: Reply) -> Response:
     headers, body = {name.lower(): value for name, value in reply.headers.items()}, reply.body
     usual_type = "text/plain" if isinstance(body, str) else "application/json"
     if "json" in headers.setdefault("content-type", usual_type) and body != "":
@@ -92,7 +94,7 @@ def _response(reply: Reply) -> httpx.Response:
     else:
         content = _encoded(body if isinstance(body, str) else dump_json(body), headers)
     raw = [(name.encode(), value.encode()) for name, value in headers.items()]
-    return httpx.Response(reply.status, headers=raw, stream=httpx.ByteStream(content))
+    return reply.status, raw, content
 
 
 def _encoded(text: str, headers: dict[str, str]) -> bytes:
@@ -104,17 +106,17 @@ def _encoded(text: str, headers: dict[str, str]) -> bytes:
         return text.encode()
 
 
-def _describe(request: httpx.Request) -> dict[str, Json]:
-    url = request.url
+def _describe(hop: Hop, sent: Headers) -> dict[str, Json]:
+    url, headers = hop.address.url, read_headers([*sent.values()])
     facts = {
-        "method": request.method,
+        "method": hop.method,
         "url": str(url),
         "path": url.path,
-        "query": read_body(request.extensions["target"].partition(b"?")[2], _FORM) or {},
-        "headers": dict(request.headers),
+        "query": read_body(hop.query.encode(), _FORM) or {},
+        "headers": headers,
     }
-    if content := content_of(request):
-        label = request.headers.get("content-type", "")
+    if content := hop.content:
+        label = headers.get("content-type", "")
         if label.startswith(_FORM):
             return facts | {"form": read_body(content, label)}
         return facts | {"json" if "json" in label else "body": read_reply(content, label)}
@@ -170,14 +172,14 @@ class _ScriptedTransport(PooledTransport):
     async def blocking(self, work: Callable[[], T]) -> T:
         return work()
 
-    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        script, call, url = self._script, self._call, request.url
+    async def send(self, hop: Hop, headers: Headers, exchange: Exchange) -> Response:
+        script, call, url, exchange.status = self._script, self._call, hop.address.url, 0
         self.egress.check_name(url.raw_host.decode(), url.port or (443 if url.scheme == "https" else 80))
-        request.extensions["checkpoint"]()
-        made = {"step": call.step, "flow": self._flow} | _describe(request)
-        if request.extensions["upload"]:
+        exchange.checkpoint()
+        made = {"step": call.step, "flow": self._flow} | _describe(hop, headers)
+        if hop.upload:
             made |= {"multipart": call.multipart} if call.bytes is NO_JSON else {"bytes": call.bytes}
-        if request.extensions["download"]:
+        if exchange.download:
             made["save_to"] = call.save_to
         for_token = isinstance(call.auth, ClientCredentials) and "grant_type" in made.get("form", ())
 
@@ -187,7 +189,7 @@ class _ScriptedTransport(PooledTransport):
         if for_token and not script.find(fits):
             return _response(Reply(step=call.step, body={"access_token": "test-token"}))
         script.calls.append(made)
-        reply = script.take(fits, f"{request.method} {url} (the step {call.step} of {self._flow})")
+        reply = script.take(fits, f"{hop.method} {url} (the step {call.step} of {self._flow})")
         if reply.model_fields_set & {"result", "real"}:
             raise script.fault(f"the reply on line {reply.line} answers an http step, so give it a status or a body")
         await asyncio.sleep(reply.after)
@@ -195,7 +197,7 @@ class _ScriptedTransport(PooledTransport):
             await asyncio.Event().wait()
         if reply.error:
             raise _failure({"code": "connection_failed"} | reply.error)
-        if len(content_of(response := _response(reply))) > call.max_response:
+        if len((response := _response(reply))[2]) > call.max_response:
             raise ReplyTooBig("the scripted reply is too big")
         return response
 

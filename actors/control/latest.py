@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable
-from dataclasses import replace
+from copy import copy
 
 from ...engine.data.errors import Refusal
 from ...engine.data.values import pack, unpack
@@ -68,7 +68,7 @@ class Planner:
         if (pair := (run.flow, run.version, version)) not in self._matchings:
             self._matchings[pair] = Matching(old, new)
         matching, records = self._matchings[pair], unpack_records(journals.get(tx, run))
-        undone, renewed, restarted = list[str](), set[str](), replace(run)
+        undone, renewed, restarted = list[str](), set[str](), copy(run)
         if old.undoes:
             records, undone, renewed = undoing.without_undone(old, run, records)
             undoing.renew(restarted, renewed)

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 from uuid import UUID
 
 import msgpack
+import msgspec
 
 from .units import format_time
 
@@ -111,13 +112,21 @@ def _is_plainly_within_limits(text: str) -> bool:
 
 
 _decoder = json.JSONDecoder(parse_constant=_refuse_constant, parse_float=_read_float)
+_decode_quickly, _pack_quickly = msgspec.json.Decoder().decode, msgspec.msgpack.Encoder().encode
 _encoder = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+
+
+def _decode(text: str) -> Json:
+    try:
+        return _decode_quickly(text)
+    except (ValueError, msgspec.DecodeError):  # the standard library reads longer integers, and explains better
+        return _decoder.decode(text)
 
 
 def parse_json(text: str) -> Json:
     """Raises InvalidValue, with the position where there is one."""
     try:
-        value = _decoder.decode(text)
+        value = _decode(text)
         return value if _is_plainly_within_limits(text) else to_value(value)
     except json.JSONDecodeError as error:
         raise InvalidValue(f"{error.msg}: line {error.lineno}, column {error.colno}") from None
@@ -146,7 +155,9 @@ def kind_of(value: object) -> str:
     return "a number" if type(value) in (int, float, Decimal) else names.get(type(value), f"a {type(value).__name__}")
 
 
-def _pack_big_integer(value: object) -> Any:
+def _pack_other(value: object) -> Any:
+    if isinstance(value, msgspec.Struct):
+        return msgspec.structs.astuple(value)
     if not isinstance(value, int):
         raise TypeError(f"cannot pack a {type(value).__name__}")
     return msgpack.ExtType(_BIG_INTEGER, value.to_bytes(value.bit_length() // 8 + 1, signed=True))
@@ -157,8 +168,10 @@ def _unpack_big_integer(_code: int, data: bytes) -> int:
 
 
 def pack(value: Any) -> bytes:
-    packed: bytes = msgpack.Packer(default=_pack_big_integer, buf_size=1024).pack(value)
-    return packed
+    try:
+        return _pack_quickly(value)
+    except (OverflowError, TypeError):  # an integer past 64 bits, or a subclass of text or of a number
+        return bytes(msgpack.packb(value, default=_pack_other))
 
 
 def unpack(data: bytes) -> Any:

@@ -9,7 +9,7 @@ from functools import cached_property
 
 from ..data.errors import Error, FatalError, Halted, StepError, Unwound
 from ..data.units import format_size
-from ..data.values import Json
+from ..data.values import Json, pack
 from ..flows.flow import Flow
 from ..records.journal import (
     BEGAN,
@@ -189,7 +189,8 @@ class Execution:
             fatal.error["step"] = fatal.error["step"] or step.label
             self._fatal = self._fatal or fatal  # the other branches end at their next step
             raise
-        self._publish(step, frame, output)
+        if step.id:
+            self._publish(step, frame, output)
         step.conclude(frame, output)
         if step.undo:
             self._note_finished(step, visit, output)
@@ -290,9 +291,9 @@ class Execution:
         return record
 
     def remember(self, record: Record) -> bytes:
-        if record.mark == DONE:
+        if self._shared.holders and record.mark == DONE:
             record = self._shared.pointing_back(record)
-        packed = pack_record(record)
+        packed = pack_record(record) if record.shared else pack(record)
         if record.shared or len(packed) > SHARED_FROM_BYTES:
             self._shared.note(record)
         self.journal_bytes += len(packed)
@@ -301,7 +302,7 @@ class Execution:
         self._journal[record[:3]] = record
         return packed
 
-    def append(self, record: Record, *, irreplaceable: bool, cost: int) -> None:
+    def append(self, record: Record, irreplaceable: bool, cost: int) -> None:
         packed = self.remember(record)
         self._irreplaceable += irreplaceable
         self.world.append(record, packed, urgent=irreplaceable, cost=cost)

@@ -43,6 +43,8 @@ def compile_url(text: str) -> Template:
         for index, piece in enumerate(pieces)
     ]
 
+    in_path = not (isinstance(parts[0], str) and "?" in parts[0]) if parts else False
+
     def build(work: Work) -> str:
         texts: list[str] = []
         starts, length = [], 0
@@ -52,7 +54,7 @@ def compile_url(text: str) -> Template:
             texts.append(part if isinstance(part, str) else part(work))
             length += len(texts[-1])
         url = work.join(texts)
-        if starts:
+        if starts and in_path:
             _check_segments(url, starts)
         return url
 

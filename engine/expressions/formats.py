@@ -53,7 +53,7 @@ def to_base64(work: Work, text: str, urlsafe: bool = False) -> str:
 
 def percent_encode(work: Work, text: str, safe: str = "") -> str:
     work.spend(4 * ITEM + 14 * len(text.encode()))
-    return quote(text, safe)
+    return text if text.isascii() and text.isalnum() else quote(text, safe)
 
 
 @helper("urlencode")

@@ -12,6 +12,8 @@ from .scope import Scope
 from .syntax import Parsed, parse, refuse_statements, split
 from .work import Evaluate, Work
 
+_SMALL = 2**15
+_SCALARS = frozenset({str, int, float, bool, type(None)})
 Finish = Callable[[Work, Any], Any]
 """Turns an expression's result into what its place needs, or raises Invalid."""
 
@@ -95,7 +97,12 @@ class Builder:
         if isinstance(value, str):
             return self.string(value, _as_json)
         build = self._nested(value, ())
-        return lambda work: to_value(build(work))  # checks the whole, and copies it once
+
+        def checked(work: Work) -> Json:
+            built = build(work)
+            return built if work.unchecked < _SMALL else to_value(built)  # checks the whole, and copies it once
+
+        return checked
 
     def _nested(self, value: Json, path: tuple[str | int, ...], finish: Finish | None = None) -> Evaluate:
         if isinstance(value, list):
@@ -124,6 +131,7 @@ def _only_expression(pieces: list[str | Parsed]) -> Parsed | None:
 
 
 def _map_of(work: Work, pairs: list[tuple[Evaluate, Evaluate]]) -> dict[str, Any]:
+    work.unchecked += _SMALL
     result = {key(work): part(work) for key, part in pairs}
     if len(result) < len(pairs):
         raise Invalid("two keys of a map came out the same")
@@ -136,15 +144,21 @@ def _is_plain(value: Any) -> bool:
 
 
 def _weighed(work: Work, value: Any) -> Any:
-    if not _is_plain(value):
+    if type(value) is str:
+        work.unchecked += len(value)
+    elif not _is_plain(value):
         work.weigh(value)
+        work.unchecked += _SMALL
     return value
 
 
 def _as_json(work: Work, value: Any) -> Json:
     if _is_plain(value):
         return value
+    left = work.left
     work.weigh(value)
+    if type(value) is dict and left - work.left < _SMALL and _SCALARS.issuperset(map(type, value.values())):
+        return value.copy()
     return to_value(value)
 
 

@@ -22,11 +22,13 @@ ITEM = 40  # one turn of a light Python loop
 
 
 class Work:
-    __slots__ = ("_give_up_at", "_look_at", "left", "scope")
+    __slots__ = ("_give_up_at", "_look_at", "left", "scope", "unchecked")
 
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
         self.left, self._look_at, self._give_up_at = scope.budget, 0, 0.0
+        self.unchecked = 0
+        """The bytes of text that were put into a list or a map. Any other part that may not be JSON counts as many."""
         if self.left > _UNITS_BETWEEN_LOOKS:
             self._look_at = self.left - _UNITS_BETWEEN_LOOKS
 
@@ -68,7 +70,8 @@ class Work:
         self.spend(2 * max(length, 0))
 
     def join(self, parts: list[str], separator: str = "") -> str:
-        self.reserve_text(sum(map(len, parts)) + len(separator) * (len(parts) - 1))
+        self.reserve_text(length := sum(map(len, parts)) + len(separator) * (len(parts) - 1))
+        self.unchecked += length
         return separator.join(parts)
 
     def weigh(self, value: Any) -> None:

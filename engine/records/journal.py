@@ -85,18 +85,16 @@ class SharedValues:
     """Knows which record holds each large value. The steps around one give the same object, and only point to it."""
 
     def __init__(self) -> None:
-        self._holders: dict[int, Record] = {}
+        self.holders: dict[int, Record] = {}
 
     def note(self, record: Record) -> None:
         value = record.value
         large = type(value) in (dict, list) or (type(value) is str and len(value) > SHARED_FROM_BYTES)
         if large and record.mark in (DONE, CAUGHT, SIGNALLED):  # Retry forgets a failure on its own
-            self._holders.setdefault(id(value), record)
+            self.holders.setdefault(id(value), record)
 
     def pointing_back(self, record: Record) -> Record:
-        holders, value = self._holders, record.value
-        if not holders:
-            return record
+        holders, value = self.holders, record.value
         parts: Iterable[tuple[Json, Json]] = [(None, value)]
         if id(value) not in holders:
             parts = value.items() if type(value) is dict else enumerate(value) if type(value) is list else ()

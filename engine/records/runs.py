@@ -1,8 +1,9 @@
 """A run's life: its statuses, and what is known of it between attempts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+from msgspec import Struct, field
 
 from ..data.errors import Error
 from ..data.values import Json
@@ -41,8 +42,7 @@ class Ticket(NamedTuple):
         return self.order or self.run
 
 
-@dataclass(slots=True)
-class Run:
+class Run(Struct, array_like=True):
     """Stored by position: add fields at the end, with a default."""
 
     id: str

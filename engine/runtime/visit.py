@@ -20,6 +20,7 @@ from .branches import Branches
 from .world import RunStart, World
 
 _SLOW_S = 0.05  # an expression that took this long might run out of time on replay, and its step fail
+_new = tuple.__new__  # a third of the time that Record() takes
 
 
 class Finished(NamedTuple):
@@ -83,7 +84,7 @@ class Attempt(Protocol):
     async def before_outside_effect(self) -> None: ...
     def recorded(self, visit: Visit, mark: int, number: int) -> Record | None: ...
     def remember(self, record: Record) -> bytes: ...
-    def append(self, record: Record, *, irreplaceable: bool, cost: int) -> None: ...
+    def append(self, record: Record, irreplaceable: bool, cost: int) -> None: ...
 
 
 def name_of(step: Visited, version: int | None, position: str, names: dict[str, str] | None) -> str:
@@ -114,21 +115,19 @@ class Visit:
 
     def write(self, mark: int, value: Json, number: int = 0, *, irreplaceable: bool = False) -> Record:
         """An irreplaceable record could not be computed again, so it is on disk before the next outside effect."""
-        seconds = self.execution.world.now() - self.began_at
-        record = Record(self.position, mark, number, self.step.kind, self.began_at, seconds, value)
-        if seconds > _SLOW_S and (mark != DONE or not self.step.has_body):
+        execution, step = self.execution, self.step
+        seconds = execution.world.now() - self.began_at
+        record = _new(Record, (self.position, mark, number, step.kind, self.began_at, seconds, value, None))
+        if seconds > _SLOW_S and (mark != DONE or not step.has_body):
             irreplaceable = True
-        self.execution.append(record, irreplaceable=irreplaceable, cost=self._pay(mark))
+        if cost := step.counted and mark == step.paid_at():
+            self.reserved = False
+        execution.append(record, irreplaceable, cost)
         return record
 
     def settle(self, template: Template, mark: int = BEGAN, number: int = 0) -> Json:
         """A value that the step's course depends on: from the journal if it is there, else into it."""
         return (self.recorded(mark, number) or self.write(mark, template.render(self), number)).value
-
-    def _pay(self, mark: int) -> int:
-        cost = int(self.step.counted and mark == self.step.paid_at())
-        self.reserved &= not cost
-        return cost
 
     async def transact(self, effect: str, mark: int = BEGAN, number: int = 0, /, **arguments: Json) -> Json:
         """An effect inside the host. Its result commits with it as a record of this step, so it happens once."""
@@ -137,7 +136,7 @@ class Visit:
         cost = int(self.step.counted and mark == self.step.paid_at())
         value = await self.execution.world.transact(effect, record, self.step.label, arguments, cost)
         if value is not None:
-            self._pay(mark)
+            self.reserved &= not cost
             self.execution.remember(record._replace(value=value))
         return value
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import product
 
 from ...engine.data.errors import Refusal
-from ...engine.data.rows import as_row, from_row
+from ...engine.data.rows import from_row
 from ...engine.data.values import pack, unpack
 from ...engine.records.alerts import LETTER_REASONS
 from ...engine.records.runs import STATUSES, Run, Ticket, time_of
@@ -40,7 +40,7 @@ def _salvage(tx: Tx, run_id: str) -> Run | None:
 
 
 def put(tx: Tx, run: Run, stored_status: str | None) -> None:
-    tx.put(Table.RUNS, run.id.encode(), seal(pack(as_row(run))))
+    tx.put(Table.RUNS, run.id.encode(), seal(pack(run)))
     if run.parent and stored_status is None:
         tx.put(Table.CHILDREN, key(run.parent, run.id))
     if stored_status not in (None, run.status):

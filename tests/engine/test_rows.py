@@ -1,7 +1,8 @@
 """A row with fields that a later version added."""
 
-from dataclasses import replace
+import dataclasses
 
+import msgspec
 import pytest
 
 from fuseway.engine.data.rows import as_row, from_row
@@ -11,7 +12,8 @@ from fuseway.storage.tables.flows import FlowRecord, Version
 
 
 @pytest.mark.parametrize("record", [Run("id", "flow", 1, 2), FlowRecord("flow", 1, "print", None, "owner")])
-def test_a_dataclass_keeps_unknown_fields_through_a_change(record):
+def test_a_dataclass_or_a_struct_keeps_unknown_fields_through_a_change(record):
+    replace = msgspec.structs.replace if isinstance(record, Run) else dataclasses.replace
     read = from_row(type(record), [*as_row(record), "later", [1]])
     written = unpack(pack(as_row(replace(read, version=7))))
     assert written == [*as_row(replace(record, version=7)), "later", [1]]

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import httpx
 
@@ -18,8 +18,8 @@ from .http_connection import MAX_HEAD, HeadTooBig, ReplyTooBig
 from .http_dial import read_proxy
 from .http_files import Files
 from .http_reply import read_content, read_cookies, read_headers, read_links, status_error, too_big
-from .http_request import Hop, build_request, first_hop, next_hop
-from .http_transport import PooledTransport, content_of
+from .http_request import Hop, first_hop, headers_of, next_hop
+from .http_transport import Exchange, PooledTransport
 
 MAX_REDIRECTS = 5
 _REDIRECTS = (301, 302, 303, 307, 308)
@@ -77,7 +77,7 @@ class HttpCaller:
     ) -> Json:
         hop, download = first_hop(call, files.upload if files else None), files.download if files else None
         limit = min(call.max_response, USUAL_MAX_RESPONSE) if download else call.max_response
-        extensions: dict[str, Any] = {"checkpoint": checkpoint, "max_response": limit, "download": download}
+        exchange = Exchange(checkpoint, limit, download)
         if call.route and call.route.proxy:
             for _, header in read_proxy(call.route.proxy).credentials.values():
                 call.conceal(header.decode().removeprefix("Basic "))
@@ -85,7 +85,7 @@ class HttpCaller:
         if auth and b"authorization" in hop.headers:
             raise StepError("invalid_value", "give only one of auth, an Authorization header and a password in the url")
         fetching, not_followed = False, ""
-        request = response = None
+        body: Json
         try:
             async with asyncio.timeout(call.timeout_s) as timeout:
                 patiently = partial(self._patiently, timeout, checkpoint, waits)
@@ -96,9 +96,9 @@ class HttpCaller:
                     renewable = await patiently(partial(self._bear_token, auth, call, hop, checkpoint))
                 while True:
                     fetching = False
-                    request, response = build_request(hop, call.idempotency_key, extensions, call.traceparent), None
-                    response = await patiently(partial(self._transport.handle_async_request, request))
-                    status, headers = response.status_code, read_headers(response)
+                    sent = headers_of(hop, call.idempotency_key, call.traceparent)
+                    status, raw_headers, content = await patiently(partial(self._transport.send, hop, sent, exchange))
+                    exchange.status, headers = status, read_headers(raw_headers)
                     # Only this hop is repeated: after a 303, the POST before it has had its effect.
                     if status == 401 and auth and not isinstance(auth, Password) and _bears(hop, renewable):
                         fetching = True
@@ -114,22 +114,21 @@ class HttpCaller:
                         not_followed = str(error)
                         break
             if files and download and status < 300:
-                rest, encoding = content_of(response), headers.get("content-encoding", "")
-                await self._transport.blocking(partial(download.write, rest, encoding, last=True))
+                encoding = headers.get("content-encoding", "")
+                await self._transport.blocking(partial(download.write, content, encoding, last=True))
                 body, files.whole = download.saved, True
             else:
-                read = partial(_content, response, headers, limit, call.charset)
-                body = await self._patiently(None, checkpoint, waits, read)
+                read = partial(_content, content, headers, limit, call.charset)
+                body = await self._patiently(None, checkpoint, waits, read) if content else None
         except Denied as cause:
             raise StepError("egress_denied", f"{hop} was not sent: {cause}") from None
         except HeadTooBig:
             message = f"the headers of the reply to {hop} are larger than {format_size(MAX_HEAD)}"
             raise StepError("msg_too_big", message) from None
         except (TimeoutError, httpx.RequestError) as error:
-            answered = response.status_code if response else request.extensions.get("status", 0) if request else 0
             if isinstance(error, ReplyTooBig):
-                raise too_big(hop, call.max_response if answered < 300 else limit) from None
-            raise _broken(call, hop, error, answered if waits else 0, fetching) from None
+                raise too_big(hop, call.max_response if exchange.status < 300 else limit) from None
+            raise _broken(call, hop, error, exchange.status if waits else 0, fetching) from None
         if not 200 <= status < 300 and status not in call.ok:
             raise status_error(hop, status, headers, body, not_followed)
         links = read_links(hop, headers["link"]) if "link" in headers else {}
@@ -181,9 +180,9 @@ class HttpCaller:
         await self._transport.aclose()
 
 
-async def _content(response: httpx.Response, headers: dict[str, str], limit: int, charset: str) -> Json:
+async def _content(content: bytes, headers: dict[str, str], limit: int, charset: str) -> Json:
     """It may need a descriptor too, to import the codec of a charset."""
-    return read_content(response, headers, limit, charset)
+    return read_content(content, headers, limit, charset)
 
 
 def _broken(call: HttpCall, hop: Hop, error: Exception, status: int, fetching: bool) -> StepError:

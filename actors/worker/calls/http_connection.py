@@ -20,6 +20,10 @@ _KEPT_FOR = re.compile(rb'timeout\s*=\s*"?([0-9]{1,9})', re.IGNORECASE)
 _MAX_WIRE_BYTES_PER_BODY_BYTE = 8  # chunks of one byte take six
 
 
+Response = tuple[int, list[tuple[bytes, bytes]], bytes]
+"""The status, the headers, and the body as it travelled."""
+
+
 class ReplyTooBig(httpx.TransportError):
     """The body went past the caller's limit, and was not read to its end."""
 
@@ -49,7 +53,7 @@ class Connection(asyncio.Protocol):
         self._tls: ssl.SSLObject | None = None
         self._parser: httptools.HttpResponseParser | TolerantParser | None = None
         self._poll = select.poll()
-        self._reply: asyncio.Future[httpx.Response] | None = None
+        self._reply: asyncio.Future[Response] | None = None
         self._closed = False
         self._reset(head_only=False, limit=0, saved_limit=0)
 
@@ -63,7 +67,7 @@ class Connection(asyncio.Protocol):
         self._length: int | None = None
         self._complete = self._keep_alive = self._saving = False
 
-    def send(self, message: bytes, head_only: bool, limit: int, saved_limit: int = 0) -> asyncio.Future[httpx.Response]:
+    def send(self, message: bytes, head_only: bool, limit: int, saved_limit: int = 0) -> asyncio.Future[Response]:
         """Writes a request. The future gives the whole reply, or an httpx.TransportError.
 
         With `saved_limit`, the body of a 2xx may be that large, and the reply holds only what `take` has left.
@@ -97,7 +101,7 @@ class Connection(asyncio.Protocol):
         self._change = asyncio.get_running_loop().create_future()
         return self._change
 
-    def tunnel(self, message: bytes) -> asyncio.Future[httpx.Response]:
+    def tunnel(self, message: bytes) -> asyncio.Future[Response]:
         """Sends a CONNECT, after which the connection stays open whatever the reply's headers say."""
         self._tunnels = True
         return self.send(message, head_only=True, limit=0)
@@ -256,8 +260,7 @@ class Connection(asyncio.Protocol):
     def _finish(self) -> None:
         reply, self._reply = self._reply, None
         if reply is not None and not reply.done():
-            stream = httpx.ByteStream(b"".join(self._chunks))
-            reply.set_result(httpx.Response(self._status, headers=self._headers, stream=stream))
+            reply.set_result((self._status, self._headers, b"".join(self._chunks)))
         self._chunks.clear()
         self._raw = None
         if self._change:

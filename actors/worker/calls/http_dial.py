@@ -155,11 +155,11 @@ async def _tunnel(connection: Connection, proxy: Address, host: str, port: int) 
     target = f"{f'[{host}]' if ':' in host else host}:{port}".encode()
     message = b"CONNECT %b HTTP/1.1\r\nHost: %b\r\n%b\r\n" % (target, target, _credentials(proxy))
     try:
-        reply = await connection.tunnel(message)
+        status, _, _ = await connection.tunnel(message)
     except httpx.TransportError as error:
         raise httpx.ConnectError(f"at the proxy, {error}") from None
-    if not reply.is_success:
-        raise httpx.ConnectError(f"the proxy answered {reply.status_code} {reply.reason_phrase}".rstrip())
+    if not 200 <= status < 300:
+        raise httpx.ConnectError(f"the proxy answered {status} {httpx.codes.get_reason_phrase(status)}".rstrip())
 
 
 def _may_hide_shortage(error: OSError) -> bool:

@@ -17,7 +17,6 @@ from ....engine.data.values import Json, as_text
 from ...base import clock
 from .http_packing import Unpacker
 from .http_request import Hop
-from .http_transport import content_of
 
 _MAX_RESPONSE_SHOWN = 16 * 1024
 _MAX_FIELDS = 50
@@ -35,9 +34,9 @@ _FIELD_KEYS = ("field", "loc", "param", "pointer", "source", "propertyPath", "pr
 _WHY_KEYS = ("why", "message", "msg", "detail", "reason", "description", "defaultMessage", "title", "code")
 
 
-def read_headers(response: httpx.Response) -> dict[str, str]:
+def read_headers(raw: list[tuple[bytes, bytes]]) -> dict[str, str]:
     headers: dict[str, str] = {}
-    for raw_name, raw_value in response.headers.raw:
+    for raw_name, raw_value in raw:
         name, value = raw_name.decode().lower(), raw_value.decode(errors="replace").strip()
         if name in headers:  # a cookie's date has a comma of its own
             value = headers[name] + ("\n" if name == "set-cookie" else ", ") + value
@@ -50,9 +49,8 @@ def read_cookies(header: str) -> dict[str, str]:
     return {name.strip(): value.strip() for name, is_pair, value in pairs if is_pair}
 
 
-def read_content(response: httpx.Response, headers: dict[str, str], limit: int, charset: str) -> Json:
+def read_content(data: bytes, headers: dict[str, str], limit: int, charset: str) -> Json:
     """Raises ReplyTooBig or httpx.DecodingError."""
-    data = content_of(response)
     if "content-encoding" in headers:
         unpacker = Unpacker(headers["content-encoding"], limit)
         if unpacker.stays_packed:

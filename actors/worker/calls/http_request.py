@@ -41,6 +41,8 @@ class Address(NamedTuple):
     path: bytes
     headers: Headers
     credentials: Headers
+    server: tuple[str, bytes, int | None]
+    """The scheme, the host and the port."""
 
 
 @dataclass(slots=True)
@@ -59,6 +61,10 @@ class Hop:
     def __str__(self) -> str:
         return f"{self.method} {self.address.shown}"
 
+    @property
+    def target(self) -> bytes:
+        return b"%b?%b" % (self.address.path, self.query.encode()) if self.query else self.address.path
+
     def resolve(self, reference: str) -> str:
         """Makes a URL in this request's reply absolute. Raises ValueError if it is no URL."""
         return urljoin(f"{self.address.shown}?{self.query}", reference)
@@ -66,7 +72,8 @@ class Hop:
 
 def first_hop(call: HttpCall, upload: Upload | None = None) -> Hop:
     """Raises the step failure `invalid_value` for a call that cannot be sent."""
-    if not _TOKEN.fullmatch(call.method) or call.method.upper() == "CONNECT":
+    method = call.method.upper()
+    if call.method not in ("GET", "POST") and (not _TOKEN.fullmatch(call.method) or method == "CONNECT"):
         raise _invalid(f"{call.method[:40]!r} is not a method that a step can use")
     try:
         address, query = _parse_url(call.url)
@@ -74,11 +81,11 @@ def first_hop(call: HttpCall, upload: Upload | None = None) -> Hop:
             query = _merge_query(query, call.query)
         if len(query) > _MAX_QUERY:
             raise _invalid(f"the query is longer than {_MAX_QUERY} characters")
-        headers = address.credentials | _check_headers(call.headers)
+        headers = address.credentials | _check_headers(call.headers) if call.headers else {**address.credentials}
         if upload:
             label = _label_of(upload, headers)
-            return Hop(call.method.upper(), address, query, headers, label, b"", call.route, upload)
-        return Hop(call.method.upper(), address, query, headers, *_encode_body(call), call.route)
+            return Hop(method, address, query, headers, label, b"", call.route, upload)
+        return Hop(method, address, query, headers, *_encode_body(call), call.route)
     except ValueError:
         raise _invalid("the call holds a value that cannot be written as JSON or UTF-8") from None
 
@@ -106,27 +113,20 @@ def next_hop(hop: Hop, status: int, location: str) -> Hop:
     return following
 
 
-def build_request(
-    hop: Hop, idempotency_key: str, extensions: dict[str, object], traceparent: str = ""
-) -> httpx.Request:
+def headers_of(hop: Hop, idempotency_key: str, traceparent: str) -> Headers:
     headers = hop.address.headers.copy()
     headers[b"idempotency-key"] = (b"Idempotency-Key", idempotency_key.encode())
     if traceparent:
         headers[b"traceparent"] = (b"traceparent", traceparent.encode())
-    content = hop.content or b""
     if hop.content is not None:
         headers[b"content-type"] = (b"Content-Type", hop.content_type)
     if hop.content is not None or hop.method in ("POST", "PUT", "PATCH"):
-        headers[b"content-length"] = (b"Content-Length", b"%d" % (hop.upload.size if hop.upload else len(content)))
+        headers[b"content-length"] = (
+            b"Content-Length",
+            b"%d" % (hop.upload.size if hop.upload else len(hop.content or b"")),
+        )
     headers.update(hop.headers)
-    # httpx's `target` extension carries the query: putting it in the URL would parse all of that again.
-    extensions["target"] = b"%b?%b" % (hop.address.path, hop.query.encode()) if hop.query else hop.address.path
-    extensions["route"], extensions["upload"] = hop.route, hop.upload
-    # Given a stream, httpx adds no headers of its own, which is most of the cost of a Request.
-    stream = httpx.ByteStream(content)
-    return httpx.Request(
-        hop.method, hop.address.url, headers=list(headers.values()), stream=stream, extensions=extensions
-    )
+    return headers
 
 
 def _invalid(message: str) -> StepError:
@@ -158,7 +158,8 @@ def parse_address(written: str) -> Address:
         credentials[b"authorization"] = (b"Authorization", b"Basic " + token)
         url = url.copy_with(userinfo=b"")
     headers = {b"host": (b"Host", url.netloc)} | _DEFAULT_HEADERS
-    return Address(url, str(url), (url.scheme, url.netloc), url.raw_path, headers, credentials)
+    server = (url.scheme, url.raw_host, url.port)
+    return Address(url, str(url), (url.scheme, url.netloc), url.raw_path, headers, credentials, server)
 
 
 def _merge_query(own: str, added: dict[str, Json]) -> str:

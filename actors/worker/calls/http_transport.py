@@ -1,18 +1,18 @@
-"""A thin httpx transport with a keep-alive pool. httpx's own costs milliseconds of CPU a call when many are open."""
+"""A keep-alive pool of connections. httpx's own costs milliseconds of CPU a call when many are open."""
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar, cast
-
-import httpx
+from typing import Any, TypeVar
 
 from ....engine.settings.egress import Egress
-from .http_connection import Connection, NoReply
+from .http_connection import Connection, NoReply, Response
 from .http_dial import Dialer, Origin
 from .http_dial import resolve as resolve
 from .http_files import Download, Upload
+from .http_request import Headers, Hop
 
 IDLE_S = 1.0  # well under the 2 s after which some servers hang up, so that a request does not cross their goodbye
 MAX_IDLE = 512
@@ -20,18 +20,23 @@ MAX_IDLE = 512
 T = TypeVar("T")
 
 
-def content_of(message: httpx.Request | httpx.Response) -> bytes:
-    """The bytes as they travel. `read()` would also unpack them, with no bound."""
-    return b"".join(cast(Iterable[bytes], message.stream))
+@dataclass(slots=True)
+class Exchange:
+    """What the requests of one call share."""
+
+    checkpoint: Callable[[], None]
+    """Called just before each request is written. What it raises passes through."""
+    max_response: int
+    download: Download | None
+    status: int = 0
+    """That of the latest reply, even if it was broken."""
 
 
-class PooledTransport(httpx.AsyncBaseTransport):
+class PooledTransport:
     """Sends requests whose headers are already checked, and reads each reply whole. It sets no deadline.
 
-    A request's extensions give `target` (path and query), `max_response` (bytes of body) and `checkpoint`
-    (called just before the request is written; what it raises passes through). A destination that
-    `egress` refuses raises Denied. A lack of descriptors raises its OSError, and then nothing was sent.
-    They may give a `route`, an `upload` and a `download`. After a failure, `status` is that of the broken reply.
+    A destination that `egress` refuses raises Denied. A lack of descriptors raises its OSError, and then nothing was
+    sent.
     """
 
     def __init__(self) -> None:
@@ -42,30 +47,28 @@ class PooledTransport(httpx.AsyncBaseTransport):
         self._sweep_timer: asyncio.TimerHandle | None = None
         self._closed = False
 
-    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        url, method, extensions = request.url, request.method, request.extensions
-        origin = (url.scheme, url.raw_host, url.port, extensions["route"])
-        head = b"\r\n".join(map(b": ".join, request.headers.raw))
-        reused = self._take(origin)
+    async def send(self, hop: Hop, headers: Headers, exchange: Exchange) -> Response:
+        method, origin, download = hop.method, (*hop.address.server, hop.route), exchange.download
+        head = b"\r\n".join(map(b": ".join, headers.values()))
+        reused, exchange.status = self._take(origin), 0
         while True:
             connection = reused or await self._connect(origin)
-            target, lines = extensions["target"], head
+            target, lines = hop.target, head
             if connection.proxy_headers is not None:
-                target, lines = b"http://%b%b" % (url.netloc, target), connection.proxy_headers + head
-            message = b"%b %b HTTP/1.1\r\n%b\r\n\r\n%b" % (method.encode(), target, lines, content_of(request))
+                target, lines = b"http://%b%b" % (hop.address.url.netloc, target), connection.proxy_headers + head
+            message = b"%b %b HTTP/1.1\r\n%b\r\n\r\n%b" % (method.encode(), target, lines, hop.content or b"")
             reply = None
             try:
-                extensions["checkpoint"]()
-                download = extensions["download"]
+                exchange.checkpoint()
                 saved_limit = download.limit if download else 0
-                reply = connection.send(message, method == "HEAD", extensions["max_response"], saved_limit)
-                if download or extensions["upload"]:
-                    await self._stream(connection, reply, extensions["upload"], download)
+                reply = connection.send(message, method == "HEAD", exchange.max_response, saved_limit)
+                if download or hop.upload:
+                    await self._stream(connection, reply, hop.upload, download)
                 response = await reply
             except BaseException as error:
                 connection.close()
                 if reply:
-                    extensions["status"] = connection.status
+                    exchange.status = connection.status
                     if not reply.cancel() and not reply.cancelled():
                         reply.exception()  # or the loop would log it as unseen
                 # The server may have acted on the request, so only one that changes nothing is sent again.
@@ -73,7 +76,7 @@ class PooledTransport(httpx.AsyncBaseTransport):
                     raise
                 reused = None
             else:
-                if b"\r\nconnection: close" in head.lower():
+                if b"connection" in headers and headers[b"connection"][1].lower().startswith(b"close"):
                     connection.close()
                 self._keep(origin, connection)
                 return response

@@ -72,7 +72,7 @@ class Walk(Execution):
                 self.remember(found)
         return found
 
-    def append(self, record: Record, *, irreplaceable: bool, cost: int) -> None:
+    def append(self, record: Record, irreplaceable: bool, cost: int) -> None:
         if record.mark in (DONE, CAUGHT) and record.position.partition("~")[0] in self._around_gaps:
             raise _Gap("gap", "")  # or a `try` would catch it
         self.remember(record)
