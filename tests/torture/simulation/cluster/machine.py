@@ -4,14 +4,15 @@ import asyncio
 import math
 import shutil
 from functools import partial
-from types import SimpleNamespace
 from unittest.mock import patch
 
 from fuseway.actors.flow.actor import FlowActor
 from fuseway.actors.host import Host
 from fuseway.actors.pool.actor import Pool
 from fuseway.actors.state.context import HostContext
+from fuseway.actors.state.messages import Drain
 from fuseway.actors.transitions.deploy import deploy
+from fuseway.actors.transitions.runs import leases
 from fuseway.actors.upkeep.timers import Timers
 from fuseway.actors.writer.actor import Writer
 from fuseway.engine.data.errors import Refusal
@@ -73,8 +74,8 @@ class _Host(Host):
     fail = HostContext.fail
 
 
-class _Tried:
-    """Stands for the event on which a starting host's main thread waits."""
+class _Event:
+    """Stands for the event on which the host's main thread waits."""
 
     def __init__(self, machine):
         self._is_set = False
@@ -84,13 +85,32 @@ class _Tried:
         self._is_set = True
 
 
+class _LinkThread:
+    def __init__(self, machine, runner):
+        self._machine, self._runner = machine, runner
+
+    def start(self):
+        self._task = self._machine.link.create_task(self._runner._serve())
+        self._task.add_done_callback(self._machine.world.check_task)
+
+    def is_alive(self):
+        return not self._task.done()
+
+    def join(self, timeout_s):
+        self._machine.block(self._task.done, timeout_s)
+
+
+def is_writer(player):
+    return isinstance(getattr(player, "actor", None), Writer)
+
+
 def is_worker(player):
     return isinstance(player, StagedWorker)
 
 
 class Machine:
     def __init__(self, world, name, folder):
-        self._world, self.name, self.disk, self._copy = world, name, folder / name, folder / f"{name}-copy"
+        self.world, self.name, self.disk, self._copy = world, name, folder / name, folder / f"{name}-copy"
         self.clock, self.cable = OwnClock(world.clock, world.random), Cable(world.server, world.random, world.note)
         self.cable.on_arrival = self.stir
         self.host = self.pool = self.link = self.web = None
@@ -100,7 +120,7 @@ class Machine:
 
     def start(self):
         """False if the host refused to start."""
-        world = self._world
+        world = self.world
         self.disk.mkdir(exist_ok=True)
         self.link, self.web = Loop(self.clock), Loop(self.clock)
         self.players = [self.link, self.web]
@@ -108,7 +128,7 @@ class Machine:
             host = self.host = _Host(self)
             self.pool = StagedPool(host, host.fail, 1, self.clock, partial(PartnerWorld, world, self))
             runner = host.cluster._runner
-            runner._thread, runner._tried = SimpleNamespace(start=partial(self._serve, runner)), _Tried(self)
+            runner._thread, runner._tried = _LinkThread(self, runner), _Event(self)
             try:
                 host.start(lambda: host.commit_now(deploy, host.cluster.first_deploy(deployment(self.name), [])))
             except Refusal as refusal:
@@ -120,12 +140,21 @@ class Machine:
         self.stir()
         return True
 
-    def _serve(self, runner):
-        self.link.create_task(runner._serve()).add_done_callback(self._world.check_task)
+    def shut_down(self):
+        """As `Host.close` does, up to where it stops the writer."""
+        host, drained = self.host, _Event(self)
+        with self.world.on(self):
+            host.drain()
+            host.mail.pool.post(Drain(2, drained.set))
+            drained.wait(12)
+            self.serving = False
+            self.freeze(math.inf, lambda player: not (is_writer(player) or player in (self.link, self.web)))
+            host.submit(leases.give_back_all)
+            host.cluster.close()
 
     def block(self, is_over, timeout_s):
         self.stir()
-        self._world.run_until(is_over, timeout_s)
+        self.world.run_until(is_over, timeout_s)
 
     def kill(self):
         if not self.host:
@@ -134,7 +163,7 @@ class Machine:
         for client in self.clients:
             client.hang_up()
             client._status = client.CLOSED  # so that nothing leaves while its tasks are cancelled
-        with self._world.on(self):
+        with self.world.on(self):
             self.pool.on_stop()
             self.web.close()
             self.link.close()
@@ -154,7 +183,7 @@ class Machine:
         shutil.copytree(self._copy, self.disk)
 
     def freeze(self, seconds, chosen=lambda _player: True):
-        self._frozen.append((self._world.clock.elapsed + seconds, chosen))
+        self._frozen.append((self.world.clock.elapsed + seconds, chosen))
         self.stir()
 
     def stir(self):
@@ -167,7 +196,7 @@ class Machine:
 
     def turn(self):
         """One of those who have something to do moves. If there is none, notes when there will be."""
-        now, due, soonest_s = self._world.clock.elapsed, [], math.inf
+        now, due, soonest_s = self.world.clock.elapsed, [], math.inf
         frozen = self._frozen = [one for one in self._frozen if one[0] > now]
         for player in (*self.players, *self.pool.workers):
             if (wait_s := player.timeout_s()) is not None:
@@ -180,7 +209,7 @@ class Machine:
         if not due:
             self.due_at = now + soonest_s / max(self.clock.rate, 1) + TICK_S
             return
-        random = self._world.random
+        random = self.world.random
         (player := random.choice(due)).turn()
         while player is self.link and player.timeout_s() == 0 and random.random() < 0.9:
             player.turn()

@@ -1,29 +1,31 @@
 """One seed's history in a cluster: messages and faults, then calm, and then the audit."""
 
+from collections import Counter
 from functools import partial
 
-from fuseway.actors.writer.actor import Writer
+from fuseway.actors.cluster import log_writing
+from fuseway.actors.transitions.cluster import log_recording
 from fuseway.engine.records.runs import ENDED
 from fuseway.storage.tables import runs
 
 from ..books import require
 from .flows import FAILOVER_S, SOURCES
-from .machine import is_worker
+from .machine import is_worker, is_writer
 from .people import People
 from .world import World
 
 _CALM_S = 90
-
-
-def _is_writer(player):
-    return isinstance(getattr(player, "actor", None), Writer)
-
+_MOST_ENTRIES = 50
+_OFTEN = [(log_writing, "_LEAST_COST", 32 * 1024)]
+_IN_PIECES = [(log_recording, "_PAGE_RUNS", 2), (log_recording, "_PAGE_ROWS", 8), (log_writing, "_MOST_BYTES", 1000)]
+_SNAPSHOTS = ([], _OFTEN, _OFTEN, _OFTEN + _IN_PIECES)
+"""So that a few messages bring about what takes thousands in real life."""
 
 _FROZEN = {
     "host frozen": lambda _player: True,
     "host frozen but not its workers": lambda player: not is_worker(player),
     "workers frozen": is_worker,
-    "disk stalled": _is_writer,
+    "disk stalled": is_writer,
 }
 _MOMENTS = (
     lambda machine: True,
@@ -37,7 +39,8 @@ class ClusterSimulation(World):
     def run(self):
         random = self.random
         self._people, self._tasks, self._back_at = People(self), [], {}
-        with self.installed("abc"[: random.choice((2, 3, 3))]):
+        self._snapshots = random.choice(_SNAPSHOTS)
+        with self.installed("abc"[: random.choice((2, 3, 3))], self._snapshots):
             skew_s = random.choice((0, 0.3, 20))
             for machine in self.machines:
                 machine.clock.skew_s = random.uniform(-skew_s, skew_s)
@@ -96,13 +99,18 @@ class ClusterSimulation(World):
     def _troubles(self):
         return [
             *(self._crash, self._lose_disk, self._restore_disk, self._cut_off, self._cut_all_off, self._spoil_cable),
-            *(self._set_clock, self._hand_over, *(partial(self._freeze, what) for what in _FROZEN)),
+            *(self._set_clock, self._hand_over, self._shut_down, *(partial(self._freeze, what) for what in _FROZEN)),
         ]
 
     def _crash(self, machine, seconds, what="crash"):
         self.note(what, machine.name, seconds)
         machine.kill()
         self._back_at[machine] = self.clock.elapsed + seconds
+
+    def _shut_down(self, machine, seconds):
+        self.note("shutdown begun", machine.name)
+        machine.shut_down()
+        self._crash(machine, seconds, "shutdown")
 
     def _lose_disk(self, machine, seconds):
         self._crash(machine, seconds, "disk lost")
@@ -171,3 +179,5 @@ class ClusterSimulation(World):
         self.books.audit()
         require(not self._unsettled(), self._unsettled())
         require(all(task.done() for task in self._tasks), "a sender is never answered")
+        entries = Counter(subject for subject, _, _ in self.server.streams["fuseway-log-default"].messages.values())
+        require(self._snapshots is not _OFTEN or max(entries.values()) <= _MOST_ENTRIES, "a log grows without bound")

@@ -49,7 +49,7 @@ class World:
         return self.happened + Counter(seconds=round(self.clock.elapsed))
 
     @contextmanager
-    def installed(self, names):
+    def installed(self, names, also_replaced):
         """Whatever asks for the time, for chance or for a NATS client gets that of the machine that is moving."""
         wall, elapsed = (lambda: self._own_clock.wall), (lambda: self._own_clock.elapsed)
         chance = Random(self.random.random())
@@ -62,7 +62,7 @@ class World:
         with ExitStack() as stack:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=_IN_MEMORY)))
             stack.enter_context(patch("fuseway.actors.state.catalog.load_flow", cached_load))
-            for replacement in replaced:
+            for replacement in replaced + also_replaced:
                 stack.enter_context(patch.object(*replacement))
             self.named = {name: Machine(self, name, folder) for name in names}
             self.machines = list(self.named.values())
