@@ -23,6 +23,7 @@ from ..base.actor import log
 from ..base.secrets import find_secret
 from ..base.tls import client_context
 from ..transitions.cluster.inbox import ENVELOPE_MEMORY_S
+from .log_stream import LogStream
 
 Unanswered = (NatsError, OSError)
 """After one of these, the request may or may not have taken effect."""
@@ -36,6 +37,15 @@ _MOST_ENVELOPES = 10_000_000
 _NOT_CLUSTERED, _NAME_IN_USE, _NEEDS_MAX_BYTES = 10074, 10058, 10113
 _TOO_FEW_SERVERS = (10005, 10023)
 _WRONG_REVISION = (10071, 10164)
+
+
+def cause_of(error: Exception, reported: Exception | None = None) -> str:
+    """A request that the account may not make only times out. The server reports why apart from it."""
+    if isinstance(error, TimeoutError) and "permissions violation" in str(reported).lower():
+        return str(reported)
+    if isinstance(error, APIError) and error.description:
+        return f"NATS says: {error.description}"
+    return str(error) or type(error).__name__
 
 
 class Entry(NamedTuple):
@@ -63,19 +73,8 @@ class Bucket:
 
     async def swap(self, key: str, value: Any, revision: int) -> bool:
         """False if the key is no longer at that revision. Revision 0 means absent."""
-        headers = {api.Header.EXPECTED_LAST_SUBJECT_SEQUENCE.value: str(revision)}
-        if revision:
-            # NATS 2.9 checks a revision before it replicates, so two swaps in flight both pass. An id is checked after.
-            headers[api.Header.MSG_ID.value] = f"after {revision}"
-        try:
-            ack = await self._jetstream.js.publish(
-                f"$KV.{self.name}.{key}", await self._jetstream.wrap(value), headers=headers
-            )
-        except APIError as error:
-            if error.err_code not in _WRONG_REVISION:
-                raise
-            return False
-        return not ack.duplicate
+        subject, data = f"$KV.{self.name}.{key}", await self._jetstream.wrap(value)
+        return bool(await self._jetstream.publish_after(subject, revision, data, f"after {revision}" * bool(revision)))
 
     async def change(self, key: str, decide: Callable[[Any], Any], *, likely_absent: bool = False) -> Any:
         """Replaces the value with what `decide` makes of it, atomically. Gives the value that stands."""
@@ -108,6 +107,7 @@ class JetStream:
             for name in ("state", "counters", "hosts", "claims", "recent")
         )
         self._large = f"fuseway-large-{settings.workspace}"
+        self.logs = LogStream(self, settings.workspace)
         self.last_error: Exception | None = None
 
     async def connect(self, url: str, host: str, folder: Path) -> None:
@@ -127,17 +127,24 @@ class JetStream:
                 raise NatsError(str(failure)) from None
         if url.startswith("tls:") or settings.ca_file or settings.cert_file:
             options["tls"] = client_context(settings.ca_file, settings.cert_file, settings.key_file, folder)
-        async with asyncio.timeout(2 * TIMEOUT_S):
-            await self.client.connect(
-                url,
-                name=f"fuseway {host}",
-                error_cb=note,
-                allow_reconnect=False,
-                connect_timeout=TIMEOUT_S,
-                ping_interval=1,
-                max_outstanding_pings=3,
-                **options,
-            )
+        try:
+            async with asyncio.timeout(2 * TIMEOUT_S):
+                await self.client.connect(
+                    url,
+                    name=f"fuseway {host}",
+                    error_cb=note,
+                    allow_reconnect=False,
+                    connect_timeout=TIMEOUT_S,
+                    ping_interval=1,
+                    max_outstanding_pings=3,
+                    **options,
+                )
+        except Unanswered as error:
+            if self.client._server_info.get("tls_verify"):  # it may only hang up, without saying why
+                advice = "check" if settings.cert_file else "set"
+                why = f"{cause_of(self.last_error or error)}; the server asks for a client certificate"
+                self.last_error = NatsError(f"{why}, so {advice} cluster.cert_file")
+            raise
         if "tls" in options and not self.client._server_info.get("tls_required"):
             raise NatsError("the server does not require TLS")
 
@@ -206,6 +213,20 @@ class JetStream:
 
     def subject(self, host: str | None) -> str:
         return f"{self._root}.to.host.{host}" if host else f"{self._root}.to.any"
+
+    async def publish_after(self, subject: str, last: int, data: bytes, turn: str) -> int | None:
+        """Gives the new sequence, or None if `last` is not the subject's last. `turn` names that place."""
+        headers = {api.Header.EXPECTED_LAST_SUBJECT_SEQUENCE.value: str(last)}
+        if turn:
+            # NATS 2.9 checks a sequence before it replicates, so two in flight both pass. An id is checked after.
+            headers[api.Header.MSG_ID.value] = turn
+        try:
+            ack = await self.js.publish(subject, data, headers=headers)
+        except APIError as error:
+            if error.err_code not in _WRONG_REVISION:
+                raise
+            return None
+        return None if ack.duplicate else ack.seq
 
     async def wrap(self, value: Any) -> bytes:
         """A large value travels in the object store, and the message only names it."""

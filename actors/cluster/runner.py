@@ -15,9 +15,13 @@ from ..base.actor import log
 from ..state.context import HostContext
 from ..transitions.cluster import flow_handover
 from ..transitions.cluster.membership import SILENT_S
+from ..transitions.reporting import events
+from .failover import Failover
+from .failures import CONNECTION, Failures
 from .grants import Grants
 from .heartbeats import Heartbeats
-from .jetstream import JetStream, Unanswered
+from .jetstream import JetStream, Unanswered, cause_of
+from .passing_on import PassingOn
 from .quotas import Quotas
 from .replication import Replication
 from .service import Service, woken
@@ -36,7 +40,8 @@ class Runner(Service):
         super().__init__(context)
         self.heartbeats, self.quotas = Heartbeats(context, emergency), Quotas(context)
         self._replication, self._ticks = Replication(context), Ticks(context)
-        self.grants = Grants(context)
+        self.failover, self.passing_on = Failover(context, self._link), PassingOn(context)
+        self.grants, self._failures = Grants(context), Failures(context)
         self._jetstream: JetStream | None = None
         self._in_touch, self._closing = asyncio.Event(), asyncio.Event()
         self._tried = threading.Event()
@@ -68,7 +73,7 @@ class Runner(Service):
 
     async def _serve(self) -> None:
         context, rows = self.context, self._replication
-        sender = Sender(context, rows)
+        sender = Sender(context, rows, self.passing_on)
         services: dict[str, tuple[Callable[[JetStream], Awaitable[None]], float]] = {
             "share": (rows.sync, 1),
             "homes": (self._settle_homes, 2),
@@ -83,7 +88,9 @@ class Runner(Service):
         async with asyncio.TaskGroup() as group:
             tasks = [group.create_task(self._keep(name, *service)) for name, service in services.items()]
             tasks += [group.create_task(self._stay_connected()), group.create_task(self._watch())]
+            tasks.append(group.create_task(self.failover.run()))
             await self._closing.wait()
+            await self.failover.leave()
             jetstream = self._jetstream if self.cluster.in_touch else None
             self._jetstream = None  # so that it stays open for the last words
             self._in_touch.clear()
@@ -102,13 +109,17 @@ class Runner(Service):
         """A service finds its work in the store or the bucket, so after any failure it only has to be run again."""
         while not self._closing.is_set():
             await self._in_touch.wait()
+            jetstream = self._jetstream
             try:
-                if self._jetstream:
-                    await work(self._jetstream)
+                if jetstream:
+                    await work(jetstream)
+                    self._failures.worked(name)
             except (*Unanswered, Refusal) as error:
                 log.debug("the cluster service '%s' will try again: %r", name, error)
+                self._failures.failed(name, cause_of(error, jetstream.last_error if jetstream else None))
                 await asyncio.sleep(_LOOK_S)
-            except Exception:
+            except Exception as error:
+                self._failures.failed(name, repr(error))
                 log.exception("the cluster service '%s' failed", name)
                 await asyncio.sleep(5)
             else:
@@ -127,6 +138,8 @@ class Runner(Service):
                 await self._use(jetstream)
             except (*Unanswered, ValueError) as error:
                 self._complain(jetstream.last_error or error)
+                if self.cluster.in_touch:
+                    self._failures.failed(CONNECTION, cause_of(jetstream.last_error or error))
             finally:
                 self._jetstream = None
                 self._set_touch(False)
@@ -157,7 +170,7 @@ class Runner(Service):
             await self.quotas.refresh(jetstream)
             await self.heartbeats.beat(jetstream)
         except (*Unanswered, Refusal) as error:
-            self._complain(error)
+            self._complain(error, jetstream.last_error)
             if isinstance(error, Refusal) and error.code == "name_in_use":
                 self._fatal = error
                 self._tried.set()
@@ -166,8 +179,8 @@ class Runner(Service):
             self._set_touch(True)
             self._tried.set()
 
-    def _complain(self, error: Exception) -> None:
-        why = str(error) or type(error).__name__
+    def _complain(self, error: Exception, reported: Exception | None = None) -> None:
+        why = cause_of(error, reported)
         if why != self.cluster.error:
             log.warning("not in touch with the cluster: %s", why)
         self.cluster.error = why
@@ -200,6 +213,7 @@ class Runner(Service):
             if self.cluster.holding and waited_enough and cluster.settings.on_partition == "continue":
                 self._hold(False)  # it started while cut off
             heartbeats.report_the_unreachable()
+            self._failures.report()
             self.quotas.turn_away()
 
     async def _refresh(self, jetstream: JetStream) -> None:
@@ -207,7 +221,13 @@ class Runner(Service):
         await self.quotas.refresh(jetstream)
 
     async def _home_of(self, flow: str) -> str | None:
-        return self.cluster.homes.get(flow)
+        deployed = self.context.catalog.known.get(flow)
+        return None if deployed and self.cluster.awaits_home(deployed) else self.cluster.homes.get(flow)
+
+    def _link(self) -> JetStream:
+        if not self._jetstream:
+            raise ConnectionError("there is no connection to NATS")
+        return self._jetstream
 
     async def _settle_homes(self, jetstream: JetStream) -> None:
         await self._replication.find_homes(jetstream)
@@ -218,6 +238,10 @@ class Runner(Service):
 
     async def move(self, flow: str, to: str, by: str, how: str) -> None:
         """Lets the runs that are executing end or park, and starts no other meanwhile."""
+        if self.cluster.replicates(self.context.catalog.known[flow]):
+            await self.failover.hand_over(flow, to)
+            await self.commit(lambda commit: events.audit(commit, by, how, "move", flow, to=to))
+            return
         until = time.monotonic() + _MOVE_TIMEOUT_S
         self.cluster.leaving.add(flow)
         try:
