@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...engine.data.errors import Refusal
-from ...storage.tables import counts, log_positions
+from ...storage.tables import log_positions
 from ..base import clock
 from ..base.actor import log as logger
 from ..state.catalog import Catalog, Deployed
@@ -20,10 +20,9 @@ from ..state.context import HostContext
 from ..state.flow_log import FlowLog, not_home
 from ..transitions.cluster import log_holding
 from ..transitions.cluster.log_rows import State
-from .jetstream import JetStream, Unanswered
+from .jetstream import JetStream, Unanswered, cause_of
 from .log_reading import Entry, LogReader, entry_in
 from .log_writing import Fenced, LogWriter
-from .passing_on import patience_s
 from .placement import Placement
 from .service import Service, woken
 
@@ -69,7 +68,7 @@ class Failover(Service):
         try:
             while True:
                 for log in cluster.logs.values():
-                    log.give_up(clock.monotonic() - patience_s(cluster))
+                    log.give_up(clock.monotonic() - cluster.patience_s)
                 if cluster.in_touch and (cluster.logs or self._replicated()):
                     self._look()
                 await woken(cluster.wakeups["failover"], _LOOK_S)
@@ -90,12 +89,17 @@ class Failover(Service):
     def _start(self, job: str, flow: str, work: Callable[..., Coroutine[Any, Any, object]], *arguments: Any) -> None:
         """Unless it is under way. A job that fails is found again by the next look."""
 
+        what = f"do the job '{job}' for {flow}"
+
         async def guarded() -> None:
             try:
                 await work(*arguments)
+                self.worked(what)
             except (*Unanswered, Refusal, Fenced) as error:
                 logger.debug("'%s' of %s will be tried again: %r", job, flow, error)
-            except Exception:
+                self.failed(what, cause_of(error))
+            except Exception as error:
+                self.failed(what, repr(error))
                 logger.exception("'%s' of %s failed", job, flow)
                 await asyncio.sleep(5)
             finally:
@@ -124,9 +128,7 @@ class Failover(Service):
     def _send_strays_home(self) -> None:
         with self.context.store.reading() as tx:
             for flow in (one.record.name for one in self._replicated() if one.record.name not in self.cluster.logs):
-                if self.cluster.home_elsewhere(flow) and any(
-                    counts.get(tx, "runs", flow, status) for status in log_holding.NOT_RUNNING
-                ):
+                if self.cluster.home_elsewhere(flow) and log_holding.has_strays(tx, flow):
                     self._start("strays", flow, self.commit, log_holding.send_strays_home, flow)
 
     # Getting a flow

@@ -15,7 +15,7 @@ from ..state.flow_log import FlowLog, Unsent
 from ..state.messages import Permit
 from ..transitions.cluster import log_recording
 from ..transitions.cluster.log_recording import Cursor
-from .jetstream import JetStream, Unanswered
+from .jetstream import JetStream, Unanswered, cause_of
 from .log_reading import Entry
 from .service import Service, woken
 
@@ -159,8 +159,13 @@ class LogWriter(Service):
 
     async def _try(self, data: bytes) -> int | None:
         logs = (await self._connected()).logs
-        with suppress(*Unanswered):
-            if sequence := await logs.append(self._flow, self._sequence, data):
+        try:
+            sequence = await logs.append(self._flow, self._sequence, data)
+        except Unanswered as error:
+            self.failed(f"write the log of {self._flow}", cause_of(error))
+        else:
+            self.worked(f"write the log of {self._flow}")
+            if sequence:
                 return sequence
         try:
             last = await logs.last(self._flow)

@@ -73,7 +73,7 @@ class Cluster(Membership):
         self.full[flow] = scheduler.fullness()
 
     def wants_log(self, flow: Flow, settings: Settings) -> bool:
-        return (flow if "durability" in flow.model_fields_set else settings).durability == "replicated"
+        return flow.is_replicated(settings)
 
     def are_apart(self, commit: Commit, *flows: str) -> bool:
         return any(outbox.is_replicated(commit, flow) for flow in flows)
@@ -178,6 +178,8 @@ class Cluster(Membership):
                 "name": name,
                 "this": name == self.name,
                 "state": "up" if peer.up else "down" if peer.beat["left"] else "unreachable",
+                "draining": bool(peer.up and peer.beat.get("draining")),
+                "lacks": peer.beat.get("lacks", {}),
                 "heard_at": format_time(time.time() - peer.silent_s),
                 "stopped": peer.beat["stopped"] and ledger.is_known_to(from_row(StopLedger, peer.beat["stops"])),
                 "homes": [flow for flow in flows if flows[flow].needs_home and self.homes.get(flow) == name],
@@ -246,6 +248,18 @@ class Cluster(Membership):
             raise Refusal(409, "host_is_home", f"{name} is the home of {', '.join(view['homes'])}; {advice}")
         await self._call(self._runner.heartbeats.forget, name)
 
+    async def drain(self, name: str, on: bool | None, by: str = "") -> dict[str, Json]:
+        question, arguments = ("drained", ()) if on is None else ("drain", (on, by))
+        if self._known_host(name)["this"]:
+            answer = await asyncio.wrap_future(self._runner.submit(self.answers[question](*arguments)))  # type: ignore[arg-type, var-annotated]
+        elif "draining" not in self.peers[name].beat:
+            raise Refusal(409, "cannot_drain", f"{name} runs a release that has no drain; move its flows one by one")
+        else:
+            answer = await self.ask(name, question, *arguments, timeout_s=5)
+        if "refused" in answer:
+            raise Refusal(409, "cannot_drain", answer["refused"])
+        return dict(answer)
+
     async def move(self, flow: str, to: str, by: str, how: str) -> dict[str, Json]:
         wanted, target = self._context.catalog.get(flow).flow, self._known_host(to)
         if not self._context.catalog.get(flow).needs_home:
@@ -254,6 +268,8 @@ class Cluster(Membership):
             raise Refusal(409, "pinned", f"{flow} says 'host: {wanted.host}'; change that line and deploy it")
         if target["state"] != "up" or not self.in_touch:
             raise Refusal(503, "host_unreachable", f"the host {to} is not in reach")
+        if target["draining"] and not wanted.host:
+            raise Refusal(409, "draining", f"the host {to} is draining; end that with 'fuseway drain {to} --end'")
         if why := (self.peers[to].beat.get("lacks", {}) if to in self.peers else self.lacks).get(flow):
             raise Refusal(409, "host_lacks", f"the host {to} cannot run {flow}: {why}")
         if not (arrived := target["this"] and flow in target["homes"]):

@@ -16,6 +16,7 @@ from ..state.context import HostContext
 from ..transitions.cluster import flow_handover
 from ..transitions.cluster.membership import SILENT_S
 from ..transitions.reporting import events
+from .drain import Drain
 from .failover import Failover
 from .failures import CONNECTION, Failures
 from .grants import Grants
@@ -24,6 +25,7 @@ from .jetstream import JetStream, Unanswered, cause_of
 from .passing_on import PassingOn
 from .quotas import Quotas
 from .replication import Replication
+from .safeguards import Safeguards
 from .service import Service, woken
 from .stop import ClusterStop
 from .ticks import Ticks
@@ -42,6 +44,7 @@ class Runner(Service):
         self._replication, self._ticks = Replication(context), Ticks(context)
         self.failover, self.passing_on = Failover(context, self._link), PassingOn(context)
         self.grants, self._failures = Grants(context), Failures(context)
+        self._drain, self._safeguards = Drain(context, self.move), Safeguards(context)
         self._jetstream: JetStream | None = None
         self._in_touch, self._closing = asyncio.Event(), asyncio.Event()
         self._tried = threading.Event()
@@ -83,6 +86,8 @@ class Runner(Service):
             "ticks": (self._ticks.settle, 0.5),
             "grants": (self.grants.release, 1),
             "gate": (self.quotas.serve, 1),
+            "drain": (self._drain.empty, 0.5),
+            "safeguards": (self._safeguards.look, 0.25),
             "silent hosts": (self.heartbeats.poll, 2),
         }
         async with asyncio.TaskGroup() as group:
@@ -113,13 +118,13 @@ class Runner(Service):
             try:
                 if jetstream:
                     await work(jetstream)
-                    self._failures.worked(name)
+                    self.worked(name)
             except (*Unanswered, Refusal) as error:
                 log.debug("the cluster service '%s' will try again: %r", name, error)
-                self._failures.failed(name, cause_of(error, jetstream.last_error if jetstream else None))
+                self.failed(name, cause_of(error, jetstream.last_error if jetstream else None))
                 await asyncio.sleep(_LOOK_S)
             except Exception as error:
-                self._failures.failed(name, repr(error))
+                self.failed(name, repr(error))
                 log.exception("the cluster service '%s' failed", name)
                 await asyncio.sleep(5)
             else:
@@ -139,7 +144,7 @@ class Runner(Service):
             except (*Unanswered, ValueError) as error:
                 self._complain(jetstream.last_error or error)
                 if self.cluster.in_touch:
-                    self._failures.failed(CONNECTION, cause_of(jetstream.last_error or error))
+                    self.failed(CONNECTION, cause_of(jetstream.last_error or error))
             finally:
                 self._jetstream = None
                 self._set_touch(False)
@@ -168,6 +173,7 @@ class Runner(Service):
             await self.heartbeats.catch_up(jetstream)
             await self._replication.catch_up(jetstream)
             await self.quotas.refresh(jetstream)
+            await self._safeguards.find_lacks()
             await self.heartbeats.beat(jetstream)
         except (*Unanswered, Refusal) as error:
             self._complain(error, jetstream.last_error)

@@ -29,6 +29,7 @@ class ClusterPort:
         self.in_touch = True
         self.holding = False
         """The cluster may have been stopped without this host's knowledge, so nothing starts or leaves."""
+        self.draining = False
         self.homes: dict[str, str] = {}
         self.leaving: set[str] = set()
         """Flows that start nothing, because they are about to be handed over."""
@@ -36,10 +37,14 @@ class ClusterPort:
         """For each replicated flow of which this store has a copy. The writer replaces it whole."""
         self.permits: dict[str, float] = {}
         """Until when, by the monotonic clock, workers may start each replicated flow's effects."""
+        self.patience_s = 0.0
+        """For how long a sender is held while a replicated flow has no home."""
         self.answers: dict[str, Callable[..., Awaitable[Any]]] = {}
         """What other hosts may ask this one."""
         self.mqtt_share = self.mqtt_suffix = ""
         """What goes before each subscription, and after the client's id."""
+        self.mqtt_leaves = False
+        """The host drains, and leaves the shared subscriptions to the others."""
         self.mqtt_marks: list[tuple[str, str]] = []
 
     def start(self) -> None: ...
@@ -151,6 +156,10 @@ class ClusterPort:
         raise _single()
 
     async def forget(self, name: str) -> None:
+        raise _single()
+
+    async def drain(self, name: str, on: bool | None, by: str = "") -> dict[str, Json]:
+        """Begins or ends a host's drain or, with None, only asks how far it is."""
         raise _single()
 
     async def move(self, flow: str, to: str, by: str, how: str) -> dict[str, Json]:

@@ -35,14 +35,23 @@ class Peer(NamedTuple):
         return self.silent_s < SILENT_S and not self.beat["left"]
 
 
+class Streak(NamedTuple):
+    first_at: float
+    last_at: float
+    failures: int
+    cause: str
+
+
 class Membership(ClusterPort):
     settings: ClusterSettings
 
     def __init__(self, settings: ClusterSettings, homes: dict[str, str]) -> None:
         super().__init__()
         self.settings, self.name = settings, _own_name(settings)
-        self.in_touch = False
+        self.in_touch, self.patience_s = False, settings.failover_after + 10
         self.error: str | None = None
+        self.failing: dict[str, Streak] = {}
+        """Each part of the link that failed at its last try. Only the link's thread uses it."""
         self.homes = homes
         self.peers: dict[str, Peer] = {}
         """The other hosts. Replaced whole, as `homes` is."""
@@ -50,7 +59,6 @@ class Membership(ClusterPort):
         """For each flow, the guard by which it now refuses input here, if any does."""
         self.lacks: dict[str, str] = {}
         """The replicated flows that this host could not run, and why."""
-        self.draining = False
         self.waiters: dict[str, Answer] = {}
         """Senders who wait to hear whether their message is a repeat, by its run."""
         self.due_ticks: dict[tuple[str, str], None] = {}
@@ -86,6 +94,17 @@ class Membership(ClusterPort):
 
     def others_up(self) -> list[str]:
         return [name for name, peer in self.peers.items() if peer.up] if self.in_touch else []
+
+    def takers(self) -> list[str]:
+        """The other hosts that work may be left to."""
+        return [
+            name for name, peer in self.peers.items() if self.in_touch and peer.up and not peer.beat.get("draining")
+        ]
+
+    @property
+    def takes_shared_work(self) -> bool:
+        """A draining host still does while no other would."""
+        return not (self.draining and self.takers())
 
 
 def of(commit: Commit) -> Membership:
