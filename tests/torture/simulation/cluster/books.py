@@ -2,6 +2,9 @@
 
 from collections import defaultdict
 
+from fuseway.actors.cluster.log_reading import entry_in
+from fuseway.actors.cluster.log_stream import Stored
+
 from ..books import require
 from .flows import STEPS
 
@@ -14,15 +17,26 @@ class Books:
         self.homes = {}
         """The machine that last took each flow."""
         self._runs, self._messages, self._keys, self._reached = {}, {}, {}, {}
-        self._counts = defaultdict(dict)
+        self._counts, self._logged = defaultdict(dict), defaultdict(bytearray)
         self._by_key, self._ahead, self._turn = defaultdict(list), {}, {}
+
+    def stored(self, subject, data):
+        if ".log." in subject:
+            self._logged[subject] += entry_in(Stored(0, data)).body
 
     def sent(self, message, key):
         """It must run after those of its key that were acknowledged before it was first sent."""
         self._ahead[message] = (key, [one for one in self._by_key[key] if ("ordered", one) in self.owed])
         self._by_key[key].append(message)
 
+    def emitted(self, messages, key):
+        """By one step, so they keep their order."""
+        for index, message in enumerate(messages):
+            self._ahead[message] = (key, messages[:index])
+
     def acknowledge(self, flow, message, run):
+        is_logged = any(run.encode() in log for log in self._logged.values())
+        require(is_logged, f"message {message} was acknowledged, and no log has had it")
         self.owed[flow, message] = None
         if flow != "digest":  # a batch has an id of its own
             require(self._runs.setdefault((flow, message), run) == run, f"message {message} of {flow} has two runs")

@@ -22,8 +22,10 @@ _BETWEEN = """
   - if: input.kind == 'approval'
     then: [approval: {to: owner, text: Pay it, choices: [approve, reject]}]
   - if: input.kind == 'emit'
-    then: [emit: {event: note, data: "{{ input }}"}]
-  - if: input.kind == 'child'
+    then: [emit: {event: note, each: "{{ input.parts }}"}]
+  - if: input.kind == 'feed'
+    then: [run_flow: {flow: child, each: "{{ input.parts }}", concurrency: 1}]
+  - if: input.kind in ['child', 'refused child']
     then: [run_flow: {flow: child, wait: true, input: "{{ input }}"}]
   - if: input.kind == 'timer'
     then: [timer: {name: "t{{ input.n }}", after: 3s, data: {n: "{{ -input.n }}", kind: fired}}]
@@ -43,9 +45,8 @@ def _flow(head, messages="[input.n]", between=""):
 STEPS = ("first", "second", "last")
 SOURCES = {
     "pay": _flow("on: {webhook: {}, timer: 't*'}", between=_BETWEEN),
-    "ordered": _flow("on: webhook\nkey: input.key"),
+    "ordered": _flow("on: {webhook: {}, event: note}\nkey: input.key"),
     "digest": _flow("on: webhook\nbatch: {size: 3, within: 2s}", "input | map(attribute='n') | list"),
-    "note": _flow("on: {event: note}"),
     "child": _flow(""),
     "tick": _flow("on: {schedule: {every: 10s}}", "[trigger.time]"),
 }
@@ -57,6 +58,8 @@ def settings_of(host):
     return load_settings(text), text
 
 
-def deployment(host):
-    candidates = [Candidate(cached_load(source, name), source, None) for name, source in SOURCES.items()]
+def deployment(host, version=0):
+    """Each version gives every step another place."""
+    sources = {name: text.replace("\nsteps:\n", "\nsteps:\n" + "  - set: {}\n" * version) for name, text in SOURCES.items()}
+    candidates = [Candidate(cached_load(source, name), source, None) for name, source in sources.items()]
     return Deploy("owner", candidates, settings=settings_of(host))

@@ -64,7 +64,9 @@ class _Host(Host):
         if child.kind is Pool:
             machine.players.append(StagedActor(machine.pool, machine.clock))
         elif child.kind in (Writer, FlowActor, Timers):
-            machine.players.append(StagedActor(child.kind(child.mailbox, self.fail, *child.arguments), machine.clock))
+            actor = child.kind(child.mailbox, self.fail, *child.arguments)
+            machine.players.append(player := StagedActor(actor, machine.clock))
+            actor.retire = partial(machine.players.remove, player)
 
     def commit_now(self, transition, *arguments):
         answer = self.request(transition, *arguments, alone=True)
@@ -195,7 +197,7 @@ class Machine:
         return bool(log and log.live)
 
     def turn(self):
-        """One of those who have something to do moves. If there is none, notes when there will be."""
+        """One of those who have something to do moves, and is given. If there is none, notes when there will be."""
         now, due, soonest_s = self.world.clock.elapsed, [], math.inf
         frozen = self._frozen = [one for one in self._frozen if one[0] > now]
         for player in (*self.players, *self.pool.workers):
@@ -208,8 +210,9 @@ class Machine:
                     soonest_s = wait_s
         if not due:
             self.due_at = now + soonest_s / max(self.clock.rate, 1) + TICK_S
-            return
+            return None
         random = self.world.random
         (player := random.choice(due)).turn()
-        while player is self.link and player.timeout_s() == 0 and random.random() < 0.9:
+        while player is self.link and player.timeout_s() == 0 and random.random() < 0.95:
             player.turn()
+        return player

@@ -17,7 +17,7 @@ class PartnerWorld(RunWorld):
         world.note("call", self._machine.name, flow, self.run, call.step, call.json)
         with world.reporting():
             world.books.call(self._machine, flow, self.run, call.step, call.idempotency_key, **call.json)
-        refused = call.step == "second" and flow == "pay" and messages[0] in world.books.refused
+        refused = call.step == "second" and (flow, messages[0]) in world.books.refused
         await asyncio.sleep(world.random.choice((0, 0, 0.01, 0.05, 0.2, 1.1)))
         if refused:
             raise StepError("http_status", "the partner refuses this until a person has seen to it")

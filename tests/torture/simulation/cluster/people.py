@@ -6,12 +6,13 @@ from contextlib import suppress
 
 from fuseway.actors.ingress.offer import offer
 from fuseway.actors.state.messages import Arrival
+from fuseway.actors.transitions.deploy import deploy
 from fuseway.engine.data.errors import Refusal
 from fuseway.storage.tables import approvals, runs
 
-from .flows import SOURCES
+from .flows import SOURCES, deployment
 
-_KINDS = ("plain", "wait", "signal", "approval", "emit", "child", "timer", "refused")
+_KINDS = ("plain", "wait", "signal", "approval", "emit", "child", "feed", "timer", "refused", "refused child")
 _BY = ("owner", "api")
 
 
@@ -52,17 +53,22 @@ class People:
         given, identity = {"n": n, "kind": kind, "key": random.choice("aab")}, str(n) if random.random() < 0.8 else None
         if flow == "ordered":
             books.sent(n, given["key"])
-        if kind == "refused":
-            books.refused.add(n)
-        if kind in ("signal", "approval", "refused"):  # its sender must learn of its run
+        parts = [1000 * n + 1, 1000 * n + 2]
+        given["parts"] = [{"n": part, "key": "c"} for part in parts]
+        books.emitted(parts, "c")
+        if kind.startswith("refused"):
+            books.refused.add(("pay" if kind == "refused" else "child", n))
+        work = {"signal": _signal, "approval": _approve, "refused": self._retry, "refused child": self._retry}.get(kind)
+        if work:  # its sender must learn of its run
             identity = str(n)
         while not (run := await self._post(flow, given, identity)):
             if not identity:  # it cannot be sent again, and may run once or never
                 return
             await self._pause()
-        if follower := {"emit": ("note", n), "child": ("child", n), "timer": ("pay", -n)}.get(kind):
-            books.owed[follower] = None
-        if work := {"signal": _signal, "approval": _approve, "refused": self._retry}.get(kind):
+        followers = {"emit": ("ordered", parts), "feed": ("child", parts), "timer": ("pay", [-n])}
+        receiver, messages = ("child", [n]) if kind.endswith("child") else followers.get(kind, ("", []))
+        books.owed |= dict.fromkeys((receiver, message) for message in messages)
+        if work:
             await self._see_to(run, n, work)
         if identity and random.random() < 0.3:
             await asyncio.sleep(random.choice((0, 3, 12)))
@@ -89,9 +95,15 @@ class People:
             found = runs.get(tx, run)
         if not (found and found.status == "failed"):
             return False
-        self._books.refused.discard(n)
+        self._books.refused -= {("pay", n), ("child", n)}
         await host.commands.retry(_BY, run, None, False)
         return True
+
+    async def deploy(self):
+        machine, version = self._any_machine(), self._random.randrange(4)
+        change = deployment(machine.name, version)
+        if await self._ask(machine, lambda host: asyncio.wrap_future(host.request(deploy, change, alone=True))):
+            self._world.note("deployed", machine.name, version)
 
     async def move(self):
         flow, to = self._random.choice(list(SOURCES)), self._any_machine().name

@@ -27,8 +27,11 @@ _FROZEN = {
     "workers frozen": is_worker,
     "disk stalled": is_writer,
 }
+_GRAVE = ("disk lost", "stale disk", "cut off", "host frozen", "host frozen but not its workers")
+"""Each history may have one of these, at least."""
+_SPANS_S = (0.3, 2, FAILOVER_S, FAILOVER_S + 1, FAILOVER_S + 3, FAILOVER_S + 6)
 _MOMENTS = (
-    lambda machine: True,
+    lambda machine: any(log.unsent for log in machine.host.cluster.logs.values()),
     lambda machine: machine.host.mail.writer.woken,
     lambda machine: any(worker.wire.to_worker for worker in machine.pool.workers),
     lambda machine: any(worker.wire.to_host for worker in machine.pool.workers),
@@ -36,7 +39,8 @@ _MOMENTS = (
 
 
 class ClusterSimulation(World):
-    def run(self):
+    def run(self, only=()):
+        """With `only`, there are no other troubles than those."""
         random = self.random
         self._people, self._tasks, self._back_at = People(self), [], {}
         self._snapshots = random.choice(_SNAPSHOTS)
@@ -48,7 +52,7 @@ class ClusterSimulation(World):
                 machine.start()
                 machine.copy_disk()
             self._pass(1)
-            self._storm()
+            self._storm(only)
             self._calm_down()
             self._audit()
         return self
@@ -70,26 +74,29 @@ class ClusterSimulation(World):
 
     # The storm
 
-    def _storm(self):
+    def _storm(self, only):
         random = self.random
-        troubles = random.sample(self._troubles(), random.randint(1, 4))
+        troubles = self._troubles()
+        chosen = only or [random.choice(_GRAVE), *random.sample(list(troubles), random.randint(1, 4))]
         for _ in range(random.randint(2, 5)):
             self._send_some()
-            if machine := self._await_moment():
-                random.choice(troubles)(machine, random.choice((0.3, 2, FAILOVER_S, FAILOVER_S + 3, FAILOVER_S + 6)))
+            for _ in range(random.choice((1, 1, 2))):
+                if machine := self._await_moment():
+                    troubles[random.choice(chosen)](machine, random.choice(_SPANS_S))
             self._send_some()
             self._pass(random.choice((0, 0.3, 2, FAILOVER_S + 2)))
             if random.random() < 0.3 and (machine := random.choice(self.machines)).serving:
                 machine.copy_disk()
 
     def _send_some(self):
-        for _ in range(self.random.randint(1, 4)):
+        for _ in range(self.random.randint(1, 3)):
             self._begin(self._people.send())
             self._pass(self.random.choice((0, 0, 0.01, 0.1)))
 
     def _await_moment(self):
         """Gives a machine that is in the middle of something, since most faults do no harm to one at rest."""
         moment, met, wanted = self.random.choice(_MOMENTS), [], self.random.randint(1, 12)
+        self._begin(self._people.send())
         self.after_turn = lambda machine: machine.serving and moment(machine) and met.append(machine)
         self._pass(1, lambda: len(met) >= wanted)
         self.after_turn = None
@@ -97,10 +104,13 @@ class ClusterSimulation(World):
         return machine if machine.serving else None
 
     def _troubles(self):
-        return [
-            *(self._crash, self._lose_disk, self._restore_disk, self._cut_off, self._cut_all_off, self._spoil_cable),
-            *(self._set_clock, self._hand_over, self._shut_down, *(partial(self._freeze, what) for what in _FROZEN)),
-        ]
+        return {
+            **{"crash": self._crash, "disk lost": self._lose_disk, "stale disk": self._restore_disk},
+            **{"cut off": self._cut_off, "all cut off": self._cut_all_off, "bad cable": self._spoil_cable},
+            **{"clock set": self._set_clock, "handover": self._hand_over, "shutdown": self._shut_down},
+            **{"drain": self._drain, "deploy": self._deploy},
+            **{what: partial(self._freeze, what) for what in _FROZEN},
+        }
 
     def _crash(self, machine, seconds, what="crash"):
         self.note(what, machine.name, seconds)
@@ -146,6 +156,15 @@ class ClusterSimulation(World):
     def _hand_over(self, _machine, _seconds):
         for _ in range(3):
             self._begin(self._people.move())
+
+    def _drain(self, machine, seconds):
+        self.note("drain", machine.name, seconds)
+        machine.host.cluster.draining = True
+        self.loop.call_later(seconds, setattr, machine.host.cluster, "draining", False)
+
+    def _deploy(self, _machine, _seconds):
+        for _ in range(2):
+            self._begin(self._people.deploy())
 
     # The calm
 

@@ -20,7 +20,7 @@ from ..books import Violation, require
 from ..flows import cached_load
 from .books import Books
 from .flows import SOURCES
-from .machine import Loop, Machine
+from .machine import Loop, Machine, is_writer
 from .network import SimulatedClient
 from .server import Server
 
@@ -34,6 +34,7 @@ class World:
         self.clock, self.books, self.happened = VirtualClock(1_900_000_000), Books(), Counter()
         self.loop = Loop(self.clock)
         self.server = Server(self.loop, random.choice((None, lambda: random.choice((0.0005, 0.002, 0.02)))))
+        self.server.on_store = self.books.stored
         self.machines, self.named = [], {}
         self.after_turn = None
         """Told of each machine that has moved."""
@@ -120,14 +121,18 @@ class World:
         before = self._machine, self._own_clock
         self._machine, self._own_clock = machine, machine.clock
         try:
-            machine.turn()
+            moved = machine.turn()
         finally:
             self._machine, self._own_clock = before
+        if is_writer(moved):
+            self._note_homes(machine)
+        if self.after_turn:
+            self.after_turn(machine)
+
+    def _note_homes(self, machine):
         live = [flow for flow in SOURCES if machine.is_live(flow)]
         for flow in live:
             if flow not in self._live.get(machine.host, ()):
                 self.note("taken over" if flow in self.books.homes else "first home", flow, machine.name)
                 self.books.homes[flow] = machine
         self._live[machine.host] = live
-        if self.after_turn:
-            self.after_turn(machine)
