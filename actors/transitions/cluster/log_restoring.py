@@ -18,8 +18,9 @@ from ..lifecycle import answering, batch_closing, credit, dead_lettering
 from ..lifecycle.run_status import start_timing, stop_timing, unpark
 from ..runs import retention
 from ..steps import devices
-from . import flow_handover, log_rows, run_transfer
+from . import flow_handover, log_rows
 from .log_rows import State
+from .log_versions import LoggedVersions
 
 _Rows = dict[tuple[str, bytes], bytes]
 _OWN_TO_EACH_HOST = (Table.VERSIONS, Table.SCHEDULES, Table.GUARDS)
@@ -66,27 +67,25 @@ def restore(commit: Commit, flow: str, copy: str, state: State) -> None:
     _clear(commit, flow, Table.MEMORY, Table.TIMERS, Table.STATUSES, Table.KEYS)
     for run in filter(None, map(commit.run, state)):  # such as one that completed here, too late for the log
         _remove_run(commit, run)
-    versions = _restore_flow(commit, flow, state.get("", {}))
+    versions = LoggedVersions(commit, flow, _restore_flow(commit, flow, state.get("", {})))
     for run_id, rows in state.items():
         if stored := rows.get((Table.RUNS, run_id.encode())):
             run = from_row(Run, unpack(unseal(stored)))
             run.copy = copy
+            versions.renumber(run)
             _restore_run(commit, run, rows)
-            if run.version in versions and not run.ended:
-                run_transfer.match_version(commit, run, run.version or 0, versions[run.version or 0])
 
 
 def _restore_flow(commit: Commit, flow: str, rows: _Rows) -> dict[int, flows.Version]:
-    """Gives the versions whose text differs from this host's."""
-    tx, differing, commands, known_until = commit.tx, {}, [], dict[str, float]()
+    """Gives the versions, by the numbers that the last home had for them."""
+    tx, versions, commands, known_until = commit.tx, {}, [], dict[str, float]()
     for name, ticking in schedules.of_flow(tx, flow).items():
         deadlines.delete(tx, Deadline(ticking.next, "tick", (flow, name)))
     for (table, key), value in rows.items():
         if table in log_rows.COMMANDS:
             commands.append(unpack(value))
-        elif table == Table.VERSIONS and (ours := tx.load(Table.VERSIONS, key)):
-            if (its := from_row(flows.Version, unpack(value))).source != ours[0]:
-                differing[int.from_bytes(key[-8:])] = its
+        elif table == Table.VERSIONS:
+            versions[int.from_bytes(key[-8:])] = from_row(flows.Version, unpack(value))
         elif table == Table.DEDUPE:
             run, until, *_ = unpack(value)
             accept.remember(commit, flow, parts(key)[1], run, until - commit.now)
@@ -101,7 +100,7 @@ def _restore_flow(commit: Commit, flow: str, rows: _Rows) -> dict[int, flows.Ver
         commit.set_deadline(due)
     for command in sorted(commands, key=itemgetter("at", "id")):
         devices.queue(commit, {name: fact for name, fact in command.items() if name != "id"})
-    return differing
+    return versions
 
 
 def _restore_run(commit: Commit, run: Run, rows: _Rows) -> None:

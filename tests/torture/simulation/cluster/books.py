@@ -41,7 +41,7 @@ class Books:
         if flow != "digest":  # a batch has an id of its own
             require(self._runs.setdefault((flow, message), run) == run, f"message {message} of {flow} has two runs")
 
-    def call(self, machine, flow, run, step, key, messages, count):
+    def call(self, machine, flow, run, key, step, messages, count):
         home = self.homes.get(flow, machine)
         require(home is machine, f"an old home made a call: {machine.name} for {flow}, which {home.name} has")
         require(self._keys.setdefault((run, step), key) == key, f"a repeated call of {run} had another key")

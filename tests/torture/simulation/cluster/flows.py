@@ -34,8 +34,9 @@ _BETWEEN = """
 
 def _flow(head, messages="[input.n]", between=""):
     def call(step, count):
-        body = f'{{messages: "{{{{ {messages} }}}}", count: {count}}}'
-        return f'  - {{id: {step}, http: {{url: "http://partner.test", json: {body}}}}}\n'
+        """It has no id, so its key depends on its version's number."""
+        body = f'{{step: {step}, messages: "{{{{ {messages} }}}}", count: {count}}}'
+        return f'  - {{http: {{url: "http://partner.test", json: {body}}}}}\n'
 
     counted = '"{{ steps.count }}"'
     steps = [call("first", "null"), "  - {id: count, memory: {add: runs}}\n", call("second", counted), between]
