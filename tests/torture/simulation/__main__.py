@@ -31,6 +31,7 @@ def main():
     parser.add_argument("--replay", type=int, metavar="SEED", help="print one seed's history")
     parser.add_argument("--plant", choices=BUGS | CLUSTER_BUGS, help="plant a bug")
     parser.add_argument("--cluster", action="store_true", help="several hosts, with replicated flows")
+    parser.add_argument("--jobs", type=int, help="how many processes; one for each core unless given")
     options = parser.parse_args()
     kind = ClusterSimulation if options.cluster or options.plant in CLUSTER_BUGS else Simulation
     logging.disable()
@@ -40,7 +41,7 @@ def main():
             print("The books balance.")
             return
         began, failures, happened = time.monotonic(), 0, Counter()
-        with get_context("fork").Pool(maxtasksperchild=20) as pool:
+        with get_context("fork").Pool(options.jobs, maxtasksperchild=20) as pool:
             seeds = range(options.first, options.first + options.seeds)
             for seed, failure, seen in pool.imap(partial(try_seed, kind), seeds, 50 if kind is Simulation else 5):
                 happened += seen

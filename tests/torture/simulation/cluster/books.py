@@ -70,6 +70,9 @@ class Books:
         require(self._turn.get(key) == message or ("ordered", message) not in self.finished, "a key's turn came twice")
         self._turn[key] = message
 
+    def is_under_way(self, flow, message):
+        return self._runs.get((flow, message)) in self._reached and (flow, message) not in self.finished
+
     def unfinished(self):
         return [owed for owed in self.owed if owed not in self.finished]
 

@@ -30,18 +30,18 @@ _FROZEN = {
 _GRAVE = ("disk lost", "stale disk", "cut off", "host frozen", "host frozen but not its workers")
 """Each history may have one of these, at least."""
 _SPANS_S = (0.3, 2, FAILOVER_S, FAILOVER_S + 1, FAILOVER_S + 3, FAILOVER_S + 6)
-_MOMENTS = (
-    lambda machine: any(log.unsent for log in machine.host.cluster.logs.values()),
-    lambda machine: machine.host.mail.writer.woken,
-    lambda machine: any(worker.wire.to_worker for worker in machine.pool.workers),
-    lambda machine: any(worker.wire.to_host for worker in machine.pool.workers),
-)
+_MOMENTS = {
+    "before an append": lambda machine: any(log.unsent for log in machine.host.cluster.logs.values()),
+    "before a commit": lambda machine: machine.host.mail.writer.woken,
+    "before a worker hears": lambda machine: any(worker.wire.to_worker for worker in machine.pool.workers),
+    "before the host hears": lambda machine: any(worker.wire.to_host for worker in machine.pool.workers),
+}
 
 
 class ClusterSimulation(World):
-    def run(self, only=()):
-        """With `only`, there are no other troubles than those."""
-        random = self.random
+    def run(self, only=(), moments=tuple(_MOMENTS)):
+        """With `only`, there are no other troubles than those, and each outlasts a failover."""
+        random, self._moments = self.random, moments
         self._people, self._tasks, self._back_at = People(self), [], {}
         self._snapshots = random.choice(_SNAPSHOTS)
         with self.installed("abc"[: random.choice((2, 3, 3))], self._snapshots):
@@ -82,7 +82,7 @@ class ClusterSimulation(World):
             self._send_some()
             for _ in range(random.choice((1, 1, 2))):
                 if machine := self._await_moment():
-                    troubles[random.choice(chosen)](machine, random.choice(_SPANS_S))
+                    troubles[random.choice(chosen)](machine, random.choice(_SPANS_S[-2:] if only else _SPANS_S))
             self._send_some()
             self._pass(random.choice((0, 0.3, 2, FAILOVER_S + 2)))
             if random.random() < 0.3 and (machine := random.choice(self.machines)).serving:
@@ -95,7 +95,7 @@ class ClusterSimulation(World):
 
     def _await_moment(self):
         """Gives a machine that is in the middle of something, since most faults do no harm to one at rest."""
-        moment, met, wanted = self.random.choice(_MOMENTS), [], self.random.randint(1, 12)
+        moment, met, wanted = _MOMENTS[self.random.choice(self._moments)], [], self.random.randint(1, 12)
         self._begin(self._people.send())
         self.after_turn = lambda machine: machine.serving and moment(machine) and met.append(machine)
         self._pass(1, lambda: len(met) >= wanted)
