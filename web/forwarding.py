@@ -8,8 +8,10 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message
 
 from ..actors.host import Host
+from ..actors.state.whereabouts import OnItsWay, still_on_its_way
 from ..engine.data.errors import Refusal
 from ..engine.settings.limits import MAX_MESSAGE_BYTES
+from ..storage.tables.runs import no_such_run
 from .base.incoming import Incoming
 
 _AT_HOME = (
@@ -19,7 +21,15 @@ _AT_HOME = (
     "/api/flows/{name}/rehearse",
 )
 _PASSED_ON = (b"accept", b"content-type", b"content-encoding", b"idempotency-key", b"if-match", b"if-none-match")
-_TIMEOUT_S = 45
+_OF_A_RUN_ON_ITS_WAY = (
+    "/runs/{run}",
+    "/api/runs/{run}",
+    "/api/runs/{run}/why",
+    "/api/runs/{run}/children",
+    "/api/runs/{run}/cancel",
+    "/api/runs/{run}/signals/{name:path}",
+)
+_TIMEOUT_S, _MOST_HOPS = 45, 3
 
 
 class Elsewhere(Exception):
@@ -30,30 +40,58 @@ class Elsewhere(Exception):
 async def check_is_here(request: Request) -> None:
     """Stands before every route, after the check of the caller."""
     host: Host = request.app.state.host
-    if "forwarded" in request.scope:
+    if not host.cluster.name:
         return
-    if request.scope["route"].path in _AT_HOME and (home := host.cluster.home_elsewhere(request.path_params["name"])):
+    route, hops = request.scope["route"].path, request.scope.get("hops", int("forwarded" in request.scope))
+    if not hops and route in _AT_HOME and (home := host.cluster.home_elsewhere(request.path_params["name"])):
         raise Elsewhere(home)
+    only_reads = request.method == "GET" and route in _OF_A_RUN_ON_ITS_WAY
     for kind, wanted in request.path_params.items():
-        if holder := await host.cluster.holder(kind, wanted):
-            raise Elsewhere(holder)
+        if not (where := await host.cluster.locate(kind, wanted, to_change=not only_reads)):
+            continue
+        if where.host and hops < _MOST_HOPS:  # it may have moved on since another host looked
+            raise Elsewhere(where.host)
+        if where.host or route not in _OF_A_RUN_ON_ITS_WAY:
+            raise still_on_its_way(where.on_its_way)
+        request.state.on_its_way = where.on_its_way
+
+
+def way_of(request: Request) -> OnItsWay | None:
+    return getattr(request.state, "on_its_way", None)
+
+
+async def check_has_left(request: Request, refusal: Refusal) -> None:
+    """A run may leave between the look and the answer. A request that only reads is then made again."""
+    host: Host = request.app.state.host
+    wanted = request.scope.get("path_params", {}).get("run")
+    is_missed = wanted and refusal.message == no_such_run(wanted).message
+    if is_missed and (where := await host.cluster.locate("run", wanted)):
+        if request.method != "GET" or request.scope.get("hops", 0) >= _MOST_HOPS:
+            raise still_on_its_way(where.on_its_way)
+        raise Elsewhere(where.host or host.cluster.name)
 
 
 async def forward(request: Request, elsewhere: Elsewhere) -> Response:
     host: Host = request.app.state.host
     scope, sessions, caller = request.scope, request.app.state.sessions, {}
     if who := getattr(request.state, "who", None):  # an approval's link needs no member
-        csrf = sessions.csrf_token(request.cookies.get(sessions.cookie_name, ""))
+        csrf = scope.get("forwarded", {}).get("csrf") or sessions.csrf_token(
+            request.cookies.get(sessions.cookie_name, "")
+        )
         caller = {"member": dict(who.member), "how": who.how, "csrf": csrf}
     headers = [header for header in scope["headers"] if header[0] in _PASSED_ON]
     asked = {name: scope[name] for name in ("method", "path", "query_string")} | {"headers": headers}
+    asked |= {"forwarded": caller, "hops": scope.get("hops", 0) + 1}
     body = await Incoming(scope, request.receive).raw(MAX_MESSAGE_BYTES)
     try:
-        status, headers, content = await host.cluster.ask(
-            elsewhere.host, "http", asked | {"forwarded": caller}, body, timeout_s=_TIMEOUT_S
+        status, headers, content = await (
+            serve_forwarded(request.app, asked, body)
+            if elsewhere.host == host.cluster.name
+            else host.cluster.ask(elsewhere.host, "http", asked, body, timeout_s=_TIMEOUT_S)
         )
     except Refusal as refusal:
         refusal.message = f"this is kept by the host {elsewhere.host}, and {refusal.message}; see 'fuseway hosts'"
+        refusal.facts["hosts"] = [elsewhere.host]
         raise
     return Response(content, status, {name.decode(): value.decode() for name, value in headers})
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from concurrent.futures import Future
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -21,23 +22,26 @@ from ...engine.settings.cluster import ClusterSettings
 from ...engine.settings.workspace import Settings
 from ...storage.layout import Table
 from ...storage.store import Tx
-from ...storage.tables import batches, credit_account, dead_letters, log_positions, replicated, runs
+from ...storage.tables import credit_account, log_positions, replicated
 from ...storage.tables.flows import FlowRecord
 from ...storage.tables.grants import KeptTokens
 from ..state.catalog import Deploy
 from ..state.context import HostContext
 from ..state.flow_log import FlowLog
 from ..state.messages import Answer, Job, Offer
+from ..state.whereabouts import OnItsWay, Whereabouts
 from ..transitions.cluster import log_recording, outbox, run_transfer
 from ..transitions.cluster.membership import Membership, Peer
 from ..transitions.intake import accept
 from ..transitions.runs import guard_actions, leases
 from ..transitions.steps import dispatch
 from ..writer.commit import Commit
+from .asking import Asking
+from .keeping import Keeper
+from .locating import RUN_ID, Locator
 from .runner import Runner
 from .stop import ClusterStop
 
-_HELD_IN = {"run": Table.RUNS, "letter": Table.DEAD_LETTERS}
 _COUNTED_EFFECTS = ("reserve_credit", "command", "publish")
 _HANDOVER_TIMEOUT_S = 5
 
@@ -54,7 +58,6 @@ class Cluster(Membership):
             super().__init__(settings, replicated.homes(tx))
             self.logs = {flow: FlowLog(flow, position.copy) for flow, position in log_positions.every(tx).items()}
         self._context, self.emergency = context, ClusterStop(context, data, self.name)
-        self.answers.update(holds=self._holds)
         self.mqtt_share, self.mqtt_suffix = f"{topics.SHARED}fuseway-{settings.workspace}/", f"-{self.name}"
         # A shared subscription cannot be no-local, so a cluster knows its own commands by a mark.
         self.mqtt_marks = [("fuseway-workspace", settings.workspace)]
@@ -63,7 +66,23 @@ class Cluster(Membership):
     def _runner(self) -> Runner:
         return Runner(self._context, self.emergency)
 
+    @cached_property
+    def _asking(self) -> Asking:
+        return Asking(self._context, self._call)
+
+    @cached_property
+    def _locator(self) -> Locator:
+        return Locator(self._context, self._asking)
+
+    @cached_property
+    def _keeper(self) -> Keeper:
+        return Keeper(self._context, self._asking, self._locator)
+
     def start(self) -> None:
+        locator, keeper = self._locator, self._keeper
+        self.answers.update(holds=locator.holds, between_stores=locator.between_stores)
+        self.answers.update(holds_which=keeper.holds_which, kept=keeper.carry_out)
+        self._runner.more_services["kept requests"] = (keeper.deliver_all, 0.25)
         self._runner.start()
 
     def close(self) -> None:
@@ -200,35 +219,29 @@ class Cluster(Membership):
         return await asyncio.wrap_future(self._runner.submit(self._runner.call(work, *arguments)))
 
     async def ask(self, host: str, question: str, *arguments: Any, timeout_s: float = 1) -> Any:
-        if host not in self.others_up():
-            raise Refusal(503, "host_unreachable", "that host is not in reach")
-        return await self._call(lambda jetstream: jetstream.ask(host, question, *arguments, timeout_s=timeout_s))
+        return await self._asking.one(host, question, *arguments, timeout_s=timeout_s)
 
     async def ask_all(self, question: str, *arguments: Any, timeout_s: float = 1) -> dict[str, Any]:
-        hosts = self.others_up()
-        asking = (self.ask(host, question, *arguments, timeout_s=timeout_s) for host in hosts)
-        answers = await asyncio.gather(*asking, return_exceptions=True)
-        return {host: answer for host, answer in zip(hosts, answers, strict=True) if not isinstance(answer, Exception)}
+        return await self._asking.each(self.others_up(), question, *arguments, timeout_s=timeout_s)
 
-    async def holder(self, kind: str, wanted: str) -> str | None:
-        if kind not in _HELD_IN or len(wanted) != 24 or await self._holds(kind, wanted):
-            return None
-        for host, has in (await self.ask_all("holds", kind, wanted)).items():
-            if has:
-                return host
-        what, why = "run" if kind == "run" else "dead letter", "it may be on a host that is down, or on its way to one"
-        raise Refusal(404, "not_found", f"no host in reach has the {what} '{wanted}'; {why}")
+    def ask_each(self, hosts: list[str], question: str, *arguments: Any, timeout_s: float) -> Future[dict[str, Any]]:
+        return self._runner.submit(self._asking.each(hosts, question, *arguments, timeout_s=timeout_s))
 
-    async def _holds(self, kind: str, wanted: str) -> bool:
-        with self._context.store.reading() as tx:
-            letter = dead_letters.get(tx, wanted) if kind == "letter" else None
-            if (
-                self.logs
-                and (run := runs.get(tx, letter.run if letter else batches.run_of(tx, wanted)))
-                and self.is_stale(run)
-            ):
-                return False
-            return tx.get(_HELD_IN[kind], batches.run_of(tx, wanted).encode(errors="replace")) is not None
+    def other_hosts(self) -> list[str]:
+        return sorted(self.peers)
+
+    def stale_flows(self) -> frozenset[str]:
+        return frozenset(flow for flow, log in list(self.logs.items()) if not log.live)
+
+    async def locate(self, kind: str, wanted: str, *, to_change: bool = False) -> Whereabouts | None:
+        where = await self._locator.locate(kind, wanted, to_change=to_change)
+        holder = where.host if where else self.name
+        if to_change and holder and RUN_ID.fullmatch(wanted) and self._keeper.waiting(wanted):
+            await asyncio.wrap_future(self._runner.submit(self._keeper.deliver(wanted, holder)))  # those came first
+        return where
+
+    async def keep_for_run(self, way: OnItsWay, by: tuple[str, str], action: str, *arguments: Any) -> bool:
+        return await asyncio.wrap_future(self._runner.submit(self._keeper.keep(way, by, action, *arguments)))
 
     async def set_credit(self, balance: int | None, more: int) -> bool:
         await self._call(self._runner.quotas.set_credit, balance, more)

@@ -66,7 +66,9 @@ def cancel(
 
 def _cancel_one(api: Api, run_id: str, undo: bool, as_json: bool) -> None:
     run = api.post(f"/runs/{segment(run_id)}/cancel", undo=undo or None)
-    if run.get("undoing"):
+    if "on_its_way" in run:
+        print_answer(run, as_json, f"{run['id']} is on its way to another host, and is cancelled when it arrives.")
+    elif run.get("undoing"):
         print_answer(run, as_json, f"{run['id']} is being undone; follow it with: fuseway show {run['id']}")
     else:
         print_answer(run, as_json, f"{run['id']} is ", state(run["status"]), "; it had nothing to undo" * undo)

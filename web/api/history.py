@@ -8,25 +8,20 @@ from ...actors.state import tags
 from ...engine.data.preconditions import etag_of
 from ...engine.records.alert_rule import AlertRule
 from ...engine.records.alerts import SEVERITIES
-from ...storage.tables import logs
 from ...storage.tables.replicated import alert_rule
 from ..auth.callers import Caller
 from ..base.preconditions import Saw, tagged
 from ..base.replies import Reply
-from ..base.report import report
-from .common import Paging, Sees, TheHost, one_of, options, takes
+from ..base.report import whole_report
+from .common import Hosts, LogPaging, TheHost, one_of, options, takes
+from .logs import log_reply
 
 router = APIRouter(prefix="/api", tags=["history"])
 
 
 @router.get("/alerts")
-def list_alerts(host: TheHost, page: Paging, flow: str | None = None, kind: str | None = None) -> Reply:
-    kinds = one_of(kind, SEVERITIES, "kind")
-    with host.store.reading() as tx:
-        alerts = host.faults.newest_alerts(tx, page.number())
-        return page.of_entries(
-            alert for alert in alerts if alert["kind"] in kinds and flow in (None, "", alert["flow"])
-        )
+def list_alerts(hosts: Hosts, page: LogPaging, flow: str | None = None, kind: str | None = None) -> Reply:
+    return log_reply(hosts, page, "alerts", flow, one_of(kind, SEVERITIES, "kind"))
 
 
 @router.get("/alert-rule")
@@ -44,12 +39,10 @@ async def put_alert_rule(host: TheHost, caller: Caller, request: Request, saw: S
 
 
 @router.get("/report")
-def get_report(host: TheHost, sight: Sees) -> Reply:
-    with host.store.reading() as tx:
-        return Reply(report(host, tx, sight, time.time()))
+def get_report(hosts: Hosts) -> Reply:
+    return hosts.reply(whole_report(hosts, time.time()))
 
 
 @router.get("/audit")
-async def list_audit(host: TheHost, page: Paging, sight: Sees) -> Reply:
-    with host.store.reading() as tx:
-        return page.of_entries(map(sight.audit, logs.AUDIT.newest(tx, page.number())))
+def list_audit(hosts: Hosts, page: LogPaging) -> Reply:
+    return log_reply(hosts, page, "audit")

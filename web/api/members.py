@@ -10,11 +10,12 @@ from ...engine.data.values import Json
 from ...engine.reading.model import Model
 from ...engine.records.runs import time_of
 from ...engine.settings.members import ROLES, MemberId
-from ...storage.tables import logs, tokens
+from ...storage.tables import tokens
 from ..auth.callers import Caller
 from ..base.replies import Reply
 from ..base.views import when
-from .common import Paging, Sees, TheHost, options, takes
+from .common import Hosts, LogPaging, Paging, TheHost, options, takes
+from .logs import log_reply
 
 router = APIRouter(prefix="/api", tags=["members"])
 
@@ -38,10 +39,9 @@ async def list_members(host: TheHost) -> Reply:
 
 
 @router.get("/inbox")
-async def inbox(host: TheHost, caller: Caller, page: Paging, sight: Sees) -> Reply:
+def inbox(hosts: Hosts, page: LogPaging) -> Reply:
     """The caller's own entries."""
-    with host.store.reading() as tx:
-        return page.of_entries(map(sight.inbox, logs.inbox(caller.member.id).newest(tx, page.number())))
+    return log_reply(hosts, page, "inbox")
 
 
 @router.get("/tokens")

@@ -30,10 +30,17 @@ def receive_at_home(commit: Commit, flow: str, received: list[Envelope]) -> None
 
 def receive(commit: Commit, received: list[Envelope], scope: str = _ENVELOPES) -> None:
     for envelope in received:
-        if not dedupe.get(commit.tx, scope, envelope.id, commit.now):
-            accept.remember(commit, scope, envelope.id, "", ENVELOPE_MEMORY_S)
-            commit.count("parcels", "received")
+        if is_new(commit, envelope, scope):
             _OPEN[envelope.kind](commit, envelope.flow, envelope.content)
+
+
+def is_new(commit: Commit, envelope: Envelope, scope: str = _ENVELOPES) -> bool:
+    """True only once."""
+    if dedupe.get(commit.tx, scope, envelope.id, commit.now):
+        return False
+    accept.remember(commit, scope, envelope.id, "", ENVELOPE_MEMORY_S)
+    commit.count("parcels", "received")
+    return True
 
 
 def _run(commit: Commit, flow: str, export: run_transfer.RunExport) -> None:
