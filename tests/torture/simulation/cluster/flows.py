@@ -61,6 +61,8 @@ def settings_of(host):
 
 def deployment(host, version=0):
     """Each version gives every step another place."""
-    sources = {name: text.replace("\nsteps:\n", "\nsteps:\n" + "  - set: {}\n" * version) for name, text in SOURCES.items()}
+    sources = {
+        name: text.replace("\nsteps:\n", "\nsteps:\n" + "  - set: {}\n" * version) for name, text in SOURCES.items()
+    }
     candidates = [Candidate(cached_load(source, name), source, None) for name, source in sources.items()]
     return Deploy("owner", candidates, settings=settings_of(host))

@@ -60,7 +60,10 @@ class Stream:
     def info(self):
         state = {"messages": len(self.messages), "bytes": sum(len(data) for _, data, _ in self.messages.values())}
         state |= {"first_seq": min(self.messages, default=0), "last_seq": self.last_seq}
-        return {"config": {"retention": "limits"} | self.config, "state": state | {"consumer_count": len(self.consumers)}}
+        return {
+            "config": {"retention": "limits"} | self.config,
+            "state": state | {"consumer_count": len(self.consumers)},
+        }
 
 
 class Consumer:
