@@ -14,6 +14,7 @@ from unittest.mock import patch
 from fuseway.actors.base import clock
 from fuseway.actors.base.actor import log
 from fuseway.actors.cluster import jetstream
+from fuseway.storage.tables import log_positions
 from fuseway.testing.virtual_time import TICK_S, VirtualClock
 
 from ..books import Violation, require
@@ -39,7 +40,7 @@ class World:
         self.after_turn = None
         """Told of each machine that has moved."""
         self._trace, self._machine, self._own_clock = trace, None, self.clock
-        self._failure, self._turns, self._live = None, 0, {}
+        self._failure, self._turns, self._live, self._epochs = None, 0, {}, {}
 
     def note(self, what, *details):
         self.happened[what] += 1
@@ -132,7 +133,14 @@ class World:
     def _note_homes(self, machine):
         live = [flow for flow in SOURCES if machine.is_live(flow)]
         for flow in live:
-            if flow not in self._live.get(machine.host, ()):
+            if flow not in self._live.get(machine.host, ()) and self._is_latest_claim(machine, flow):
                 self.note("taken over" if flow in self.books.homes else "first home", flow, machine.name)
                 self.books.homes[flow] = machine
         self._live[machine.host] = live
+
+    def _is_latest_claim(self, machine, flow):
+        """A host that froze just after its claim may wake when another has claimed since. It is then an old home."""
+        with machine.host.store.reading() as tx:
+            epoch = log_positions.get(tx, flow).epoch
+        self._epochs[flow] = max(epoch, self._epochs.get(flow, 0))
+        return epoch == self._epochs[flow]
