@@ -117,7 +117,7 @@ async def _watch(host: Host, run_id: str) -> tuple[Json, Run | None]:
                 return None, None
             rest_s = min(rest_s * 2, _LONGEST_REST_S)
             # Nothing tells of a run that is on another host or leaves for one, nor of the batch that a message is in.
-            watched = run is not None and not run.batch
+            watched = here and run is not None and not run.batch
             with suppress(TimeoutError):
                 async with asyncio.timeout(rest_s if not watched else _LOOK_AGAIN_S if in_cluster else None):
                     await changed.wait()
