@@ -60,6 +60,8 @@ class Heartbeats(Service):
             raise Refusal(409, "name_in_use", f"another host is already called {self.cluster.name}; {advice}")
         if is_another and (loss := describe_loss(other)):  # before our first beat replaces that one
             await self.commit(_raise_loss, other["store"], loss)
+        if is_another:
+            self.cluster.predecessor = other
         self._admitted = True
 
     def _hear(self, beat: dict[str, Any], *, stored: bool = False) -> None:
@@ -90,6 +92,7 @@ class Heartbeats(Service):
             "full": {flow: guard for flow, guard in list(self.cluster.full.items()) if guard},
             "lacks": self.cluster.lacks,
             "draining": self.cluster.draining or context.flags.closing,
+            "mqtt": self.cluster.mqtt_session,
             "unsent": unsent,
             "holds": holds,
             "credits_used": credits_used,
@@ -138,7 +141,7 @@ class Heartbeats(Service):
             found = {cluster.name: f"the host {cluster.name} has not reached NATS for {span}{why}; {holds}"}
         else:
             found = {
-                name: f"the host {name} has not been heard for {span}; its runs and messages wait for its return"
+                name: f"the host {name} has not been heard for {span}; {_what_waits(peer.beat)}"
                 for name, peer in cluster.peers.items()
                 if peer.silent_s > max(timeout_s, SILENT_S) and not peer.beat["left"]
                 if all(cluster.name < other for other in cluster.others_up())
@@ -148,6 +151,12 @@ class Heartbeats(Service):
         for name in self._reported - found.keys():
             self.context.submit(events.end_alert, "host_unreachable", None, name)
         self._reported = set(found)
+
+
+def _what_waits(beat: dict[str, Any]) -> str:
+    if beat.get("holds", {}).get("replicated"):
+        return "replicated flows move to hosts that can take them; its other runs and messages wait for its return"
+    return "its runs and messages wait for its return"
 
 
 def _raise_alert(commit: Commit, host: str, message: str) -> None:

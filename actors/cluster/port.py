@@ -26,6 +26,7 @@ from ...storage.tables import credit_account, log_positions, replicated
 from ...storage.tables.flows import FlowRecord
 from ...storage.tables.grants import KeptTokens
 from ..state.catalog import Deploy
+from ..state.cluster_port import SilentHome
 from ..state.context import HostContext
 from ..state.flow_log import FlowLog
 from ..state.messages import Answer, Job, Offer
@@ -39,6 +40,7 @@ from ..writer.commit import Commit
 from .asking import Asking
 from .keeping import Keeper
 from .locating import RUN_ID, Locator
+from .placement import Placement
 from .runner import Runner
 from .stop import ClusterStop
 
@@ -206,6 +208,21 @@ class Cluster(Membership):
             }
             for name, peer in sorted((self.peers | {self.name: Peer(own, time.monotonic())}).items())
         ]
+
+    def silent_home(self, flow: str) -> SilentHome | None:
+        deployed, home = self._context.catalog.flows.get(flow), self.home_elsewhere(flow)
+        if not (deployed and deployed.needs_home and home and self.in_touch) or home in self.others_up():
+            return None
+        if not deployed.record.replicated:
+            return SilentHome(home, "it is not replicated")
+        if deployed.flow.host:
+            return SilentHome(home, f"it says 'host: {deployed.flow.host}'")
+        if Placement(self, [deployed], closing=False).takers(deployed):
+            return SilentHome(home, None)
+        lacks = {host["name"]: host["lacks"].get(flow) for host in self.hosts() if host["state"] == "up"}
+        return SilentHome(
+            home, "; ".join(f"on {name}, {why}" if why else f"{name} is draining" for name, why in lacks.items())
+        )
 
     def view(self) -> dict[str, Json] | None:
         facts = {"host": self.name, "workspace": self.settings.workspace, "holding": self.holding}

@@ -12,6 +12,7 @@ from ..state.context import HostContext
 from .commands import Commands, Lane
 from .health import STEADY_S, Health
 from .ingress import Intake
+from .lost_sessions import LostSessions
 from .packets import Publication, Session
 from .subscriptions import Subscriptions
 
@@ -37,6 +38,7 @@ class Mqtt(Actor[Callable[[], Any]]):
 
     def begin(self) -> None:
         self._subscriptions = Subscriptions(self._host)
+        self._lost_sessions = LostSessions(self._host, self._subscriptions)
         self._health = Health(self._host)
         self._intake = Intake(self._host, self._subscriptions)
         self._intake.unmatched = (self._host.flags.mqtt_status or {}).get("unmatched", 0)
@@ -54,7 +56,7 @@ class Mqtt(Actor[Callable[[], Any]]):
             if not host.flags.offline:
                 self._health.end_all()
             host.flags.broker_faults = frozenset()
-            self.deadline = host.flags.mqtt_status = None
+            self.deadline = host.flags.mqtt_status = host.cluster.mqtt_session = None
             return
         self._subscriptions.follow(catalog)
         packets, offer_at = self._intake.advance()
@@ -65,7 +67,8 @@ class Mqtt(Actor[Callable[[], Any]]):
             review_at = self._health.review(settings.url, self._error, self._subscriptions.at_qos_0)
         host.flags.broker_faults = self._health.faults
         times = (offer_at, review_at, self._commands.advance() if self._commands else None, self._connect(settings))
-        self.deadline = min((at for at in times if at is not None), default=None)
+        look_at = self._lost_sessions.advance(settings, self._client_id(settings))
+        self.deadline = min((at for at in (*times, look_at) if at is not None), default=None)
         host.flags.mqtt_status = {
             "url": settings.url,
             "connected": self._subscriptions.settled,
@@ -74,8 +77,13 @@ class Mqtt(Actor[Callable[[], Any]]):
         }
 
     def on_stop(self) -> None:
+        self._lost_sessions.close()
         if self._connection:
             self._connection.close(_CLOSING_S)
+
+    def _client_id(self, settings: MqttSettings) -> str:
+        host = self._host
+        return settings.client_id + host.cluster.mqtt_suffix if settings.client_id else f"fuseway-{host.store.tag}"
 
     def _connect(self, settings: MqttSettings) -> float | None:
         """Gives the time to come back."""
@@ -86,7 +94,8 @@ class Mqtt(Actor[Callable[[], Any]]):
         from .connection import Connection  # a host with no broker does not pay for importing paho
 
         self._connect_at = time.monotonic()
-        self._connection = Connection(self._host, settings, self._connected, self._received, self._lost)
+        callbacks = self._connected, self._received, self._lost
+        self._connection = Connection(self._host, settings, *callbacks, self._client_id(settings))
         return None
 
     def _disconnect(self) -> None:
@@ -97,6 +106,7 @@ class Mqtt(Actor[Callable[[], Any]]):
         self._connection = self._commands = None
         self._subscriptions.connected(None)
         self._intake.disconnected()
+        self._lost_sessions.close()
 
     def _connected(self, connection: Connection, session: Session) -> None:
         if connection is self._connection:

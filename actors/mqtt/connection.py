@@ -115,11 +115,12 @@ class Connection:
         on_connected: Callable[["Connection", Session], None],
         on_received: Callable[["Connection", list[Publication]], None],
         on_lost: Callable[["Connection", str], None],
+        client_id: str,
     ) -> None:
         self.most_unconfirmed, self.most_qos = 1, 2
-        self._host, self._settings = host, settings
+        self._host, self._settings, self._client_id = host, settings, client_id
         self._on_connected, self._on_received, self._on_lost = on_connected, on_received, on_lost
-        self._client = _BufferedClient(_client_id(host, settings))
+        self._client = _BufferedClient(client_id)
         self._marks = host.cluster.mqtt_marks
         self._requests: deque[Callable[[], object]] = deque()
         self._waiting: dict[int | None, OnVerdict] = {}
@@ -286,7 +287,7 @@ class Connection:
             self._broker = properties
             self.most_unconfirmed = min(getattr(properties, "ReceiveMaximum", _MOST_UNCONFIRMED), _MOST_UNCONFIRMED)
             self.most_qos = getattr(properties, "MaximumQoS", 2)
-            name = f"{self._settings.url} {_client_id(self._host, self._settings)}"
+            name = f"{self._settings.url} {self._client_id}"
             expiry_s = getattr(properties, "SessionExpiryInterval", FOREVER)
             session = Session(name, flags.session_present, expiry_s, self.most_qos)
             self._host.mail.mqtt.post(partial(self._on_connected, self, session))
@@ -317,10 +318,6 @@ class Connection:
                 own=any(mark in labels for mark in self._marks),
             )
         )
-
-
-def _client_id(host: HostContext, settings: MqttSettings) -> str:
-    return settings.client_id + host.cluster.mqtt_suffix if settings.client_id else f"fuseway-{host.store.tag}"
 
 
 def _properties(packet_type: int, **values: object) -> Properties:

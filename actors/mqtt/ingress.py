@@ -49,6 +49,10 @@ class Intake:
         self._round_size, self._rest_s, self._rest_until = _MOST_IN_ROUND, _FIRST_REST_S, 0.0
         self._held = False
 
+    @property
+    def idle(self) -> bool:
+        return not self._waiting
+
     def receive(self, publications: list[Publication]) -> None:
         before = len(self._waiting)
         for publication in publications:

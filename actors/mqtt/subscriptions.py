@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ...engine.data import topics
-from ...engine.data.values import pack
+from ...engine.data.values import pack, unpack
 from ...engine.triggers.device import Device
 from ...storage.layout import Table
 from ..state.catalog import Catalog, Deployed
@@ -27,12 +27,14 @@ Target = tuple[Deployed, Device]
 
 
 class Subscriptions:
-    def __init__(self, host: HostContext) -> None:
-        self._host = host
+    def __init__(self, host: HostContext, of_lost_host: list[Any] | None = None) -> None:
+        """`of_lost_host` is what another host had `saved`. Its subscriptions are only ended."""
+        self._host, self._is_own = host, of_lost_host is None
         with host.store.reading() as tx:
-            saved = tx.load(Table.META, _KEY, [0, {}, [], [], []])
+            saved = of_lost_host or tx.load(Table.META, _KEY, [0, {}, [], [], []])
+        self.saved: list[Any] = saved
         self._last: int = saved[0]
-        self._numbers: dict[str, int] = saved[1]
+        self._numbers: dict[str, int] = dict(saved[1])
         """Each filter's subscription identifier. A later subscription has a higher one."""
         self._retired: dict[int, int] = dict(saved[2])
         """For an identifier that is no longer used, the highest that there was at its end."""
@@ -68,7 +70,7 @@ class Subscriptions:
         if catalog is not self._catalog:
             self._catalog, self._in_step = catalog, False
             self._plan(catalog)
-        if self._left != self._host.cluster.mqtt_leaves:
+        if self._left != (self._host.cluster.mqtt_leaves or not self._is_own):
             self._left, self._asked, self._in_step = not self._left, {}, False
         # The store knows of a subscription before the broker does, so that none is ever left behind.
         if self._connection and not (self._in_step or self._unsaved):
@@ -93,10 +95,13 @@ class Subscriptions:
         def saved() -> None:
             self._unsaved -= 1
 
+        if not self._is_own:
+            return
         retired = list(self._retired.items())[-_MOST_RETIRED:]
         state = pack(
             [self._last, self._numbers, retired, sorted(self._stale), sorted(self._had_retained), self._prefix]
         )
+        self.saved = unpack(state)
         self._unsaved += 1
         self._host.mail.writer.post(Job(_store, (state,), lambda *_: self._host.mail.mqtt.post(saved)))
 

@@ -5,7 +5,7 @@ A method that takes a `commit` is called inside that commit, by a transition.
 
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...engine.data.errors import Refusal
 from ...engine.data.values import Json
@@ -23,6 +23,12 @@ from .catalog import Deploy, Deployed
 from .flow_log import FlowLog
 from .messages import Answer, Job, Offer
 from .whereabouts import OnItsWay, Whereabouts, still_on_its_way
+
+
+class SilentHome(NamedTuple):
+    name: str
+    obstacle: str | None
+    """What keeps every other host from taking the flow over."""
 
 
 class ClusterPort:
@@ -50,6 +56,8 @@ class ClusterPort:
         self.mqtt_leaves = False
         """The host drains, and leaves the shared subscriptions to the others."""
         self.mqtt_marks: list[tuple[str, str]] = []
+        self.mqtt_session: tuple[str, list[Any]] | None = None
+        """The client's id and its subscriptions, while a replicated flow has a `device` trigger."""
 
     def start(self) -> None: ...
     def close(self) -> None: ...
@@ -134,6 +142,14 @@ class ClusterPort:
         return ours
 
     def release_grant(self, key: str, ours: KeptTokens) -> None: ...
+
+    def lost_mqtt_sessions(self) -> dict[str, list[Any]]:
+        """The sessions that this host is to empty, each as its host's `mqtt_session` was."""
+        return {}
+
+    def silent_home(self, flow: str) -> SilentHome | None:
+        """Why the flow does nothing, if that is for want of its home."""
+        return None
 
     def hosts(self) -> list[dict[str, Json]]:
         return []

@@ -148,3 +148,21 @@ def test_durability_is_turned_on_and_off_with_nothing_lost_and_needs_a_cluster(f
 
     daemon.start()
     assert "needs a host that started with the setting 'cluster'" in str(daemon.deploy("orders", ORDERS, 400))
+
+
+def test_why_and_status_say_what_keeps_a_flow_from_a_new_home(fleet):
+    billing = "{durability: replicated, steps: [http: {url: PARTNER/bill, headers: {key: '{{ secrets.KEY }}'}}]}"
+    fleet.env = {"FUSEWAY_SECRET_KEY": "only-on-a"}
+    a = fleet.add("a", "", FAST, billing=billing, counter="steps: [memory: {add: n}]")
+    home_is(a, "billing", "a"), home_is(a, "counter", "a")
+    fleet.env = {}
+    b = fleet.add("b", "", FAST)
+    fleet.together()
+    assert b.get("/api/status")["undelivered"] == []
+    assert a.terminate() == 0
+
+    until(lambda: "waits for its home a" in b.get("/api/flows/billing/why")["summary"], "the home to be missed")
+    assert {one["flow"]: one["facts"] for one in b.get("/api/status")["undelivered"]} == {
+        "billing": ["No other host takes it over: on b, the secret KEY is not set."],
+        "counter": ["No other host takes it over: it is not replicated."],
+    }

@@ -1,4 +1,6 @@
+import shutil
 from collections import Counter
+from datetime import datetime, timedelta
 
 import pytest
 
@@ -83,3 +85,33 @@ def test_a_store_that_joins_a_cluster_and_leaves_it_keeps_its_queue_and_one_subs
         device.publish("a/b", f"new {number}").publish("a/c", f"last {number}")
         sent.update(f"{word} {number}" for word in ("queued", "new", "last"))
         assert outputs([host], "both", sent.total()) == sent
+
+
+@pytest.mark.parametrize("replaced", [False, True])
+def test_a_lost_hosts_share_of_a_replicated_flows_messages_is_not_left_at_the_broker(fleet, broker, partner, replaced):
+    settings = f"mqtt: {{url: '{broker.url}'}}"
+    fast = {"failover_after": "1h" if replaced else "2s"}
+    flow = """
+        durability: replicated
+        on: {device: [{topic: a/b}, {topic: 'a/#'}]}
+        steps: [http: {url: PARTNER/seen, query: {n: "{{ input }}"}}]
+    """
+    a = fleet.add("a", settings, fast, meter=flow)
+    b = fleet.add("b", settings, fast)
+    connected(a), connected(b)
+    heard = a.get("/api/hosts")["items"][1]["heard_at"]
+    later = (datetime.fromisoformat(heard) + timedelta(seconds=0.5)).isoformat()[:23]
+    until(lambda: a.get("/api/hosts")["items"][1]["heard_at"] > later, "a heartbeat that names the session")
+    b.terminate() if replaced else b.kill()
+    shutil.rmtree(b.data)
+    device = broker.device()
+    for number in range(6):
+        device.publish("a/b", number)
+    if replaced:
+        b.start()
+    partner.wait("/seen", 6)
+    for number in range(6, 12):
+        device.publish("a/b", number)
+    partner.wait("/seen", 12)
+    a.settle()
+    assert sorted(int(call.query["n"]) for call in partner.to("/seen")) == list(range(12))

@@ -25,7 +25,7 @@ from ..base.replies import Reply
 from ..base.views import explanation_view
 from .common import Hosts, TheHost
 from .stop import stop_view
-from .why import evidence_of, explainer
+from .why import about_silent_home, evidence_of, explainer
 
 router = APIRouter(tags=["host"])
 _MOST_UNDELIVERED, _ALERTS_LOOKED_AT = 10, 100
@@ -75,7 +75,8 @@ def status_figures(host: Host, _sight: Sight) -> Row:
 
 async def _undelivered(hosts: EveryHost, troubled: dict[str, int]) -> list[Row]:
     flows = [flow for flow, _ in Counter(troubled).most_common() if flow in hosts.host.catalog.known]
-    explained: list[Row] = []
+    homeless = ((flow, about_silent_home(hosts.host, flow)) for flow in hosts.host.catalog.flows)
+    explained: list[Row] = [{"flow": flow, **explanation_view(found)} for flow, found in homeless if found]
     while flows and len(explained) < _MOST_UNDELIVERED:
         some, flows = flows[:_MOST_UNDELIVERED], flows[_MOST_UNDELIVERED:]
         parts = await hosts.gather(evidence_of, some, UNDELIVERED) if hosts.clustered else {}

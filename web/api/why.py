@@ -68,8 +68,23 @@ def explain_flow(hosts: EveryHost, name: str) -> Explanation:
     evidence = gathered(hosts, name)
     with host.store.reading() as tx:
         summary, facts, remedies = explainer(hosts, tx, evidence).flow(name)
+    if silent := about_silent_home(host, name):
+        summary, facts = silent.summary, silent.facts + facts
+        remedies = silent.remedies + [one for one in remedies if one[1] != "fuseway hosts"]
     advised = [one for one in advised if one[1] not in (command for _, command in remedies)]
     return Explanation(summary, facts + refused, remedies + advised)
+
+
+def about_silent_home(host: Host, flow: str) -> Explanation | None:
+    if not (home := host.cluster.silent_home(flow)):
+        return None
+    if not home.obstacle:
+        return Explanation(f"{flow} is being taken over, because its home {home.name} does not answer", [], [])
+    advice = f"Start the host {home.name} again"
+    if host.catalog.known[flow].record.replicated:
+        advice += ", or give another host what it needs to take the flow"
+    summary = f"{flow} waits for its home {home.name}, which does not answer"
+    return Explanation(summary, [f"No other host takes it over: {home.obstacle}."], [(advice, "fuseway hosts")])
 
 
 @router.get("/runs/{run}/why")

@@ -55,6 +55,8 @@ class Membership(ClusterPort):
         self.homes = homes
         self.peers: dict[str, Peer] = {}
         """The other hosts. Replaced whole, as `homes` is."""
+        self.predecessor: dict[str, Any] = {}
+        """The last heartbeat of another store that had this host's name."""
         self.full: dict[str, str | None] = {}
         """For each flow, the guard by which it now refuses input here, if any does."""
         self.lacks: dict[str, str] = {}
@@ -94,6 +96,19 @@ class Membership(ClusterPort):
 
     def others_up(self) -> list[str]:
         return [name for name, peer in self.peers.items() if peer.up] if self.in_touch else []
+
+    def lost_mqtt_sessions(self) -> dict[str, list[Any]]:
+        """Of the hosts that stay subscribed, the first by name empties those of the silent."""
+        beats, peers = [self.predecessor], self.peers
+        subscribed = (
+            name for name, peer in peers.items() if peer.up and peer.beat.get("mqtt") and not peer.beat["draining"]
+        )
+        if self.in_touch and all(self.name < host for host in subscribed):
+            patience_s = max(self.settings.failover_after, SILENT_S)
+            beats += [peer.beat for peer in peers.values() if peer.silent_s > patience_s]
+        # A store keeps its session when its host is renamed.
+        in_use = {peer.beat["mqtt"][0] for peer in peers.values() if peer.up and peer.beat.get("mqtt")}
+        return dict(beat["mqtt"] for beat in beats if beat.get("mqtt") and beat["mqtt"][0] not in in_use)
 
     def takers(self) -> list[str]:
         """The other hosts that work may be left to."""
