@@ -77,6 +77,7 @@ async def _undelivered(hosts: EveryHost, troubled: dict[str, int]) -> list[Row]:
     flows = [flow for flow, _ in Counter(troubled).most_common() if flow in hosts.host.catalog.known]
     homeless = ((flow, about_silent_home(hosts.host, flow)) for flow in hosts.host.catalog.flows)
     explained: list[Row] = [{"flow": flow, **explanation_view(found)} for flow, found in homeless if found]
+    explained.sort(key=lambda one: not one["remedies"])  # those that need a person come first
     while flows and len(explained) < _MOST_UNDELIVERED:
         some, flows = flows[:_MOST_UNDELIVERED], flows[_MOST_UNDELIVERED:]
         parts = await hosts.gather(evidence_of, some, UNDELIVERED) if hosts.clustered else {}
