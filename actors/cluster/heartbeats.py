@@ -53,11 +53,16 @@ class Heartbeats(Service):
         await self.beat(jetstream)
 
     async def _check_name(self, jetstream: JetStream) -> None:
+        """A host that has just died looks like a namesake, so only one that beats again is taken for that."""
         other = (await jetstream.hosts.get(self.cluster.name)).value
         is_another = other and other.get("store") not in (None, self.context.store.tag)
-        if is_another and not other["left"] and abs(time.time() - other["at"]) < SILENT_S:
-            advice = "give each its own cluster.host or FUSEWAY_HOST"
-            raise Refusal(409, "name_in_use", f"another host is already called {self.cluster.name}; {advice}")
+        while is_another and not other["left"] and abs(time.time() - other["at"]) < SILENT_S:
+            await asyncio.sleep(_BEAT_S / 4)
+            before, other = other, (await jetstream.hosts.get(self.cluster.name)).value
+            if other.get("at") != before["at"] and not other.get("left", True):
+                advice = "give each its own cluster.host or FUSEWAY_HOST"
+                raise Refusal(409, "name_in_use", f"another host is already called {self.cluster.name}; {advice}")
+            is_another = "store" in other
         if is_another and (loss := describe_loss(other)):  # before our first beat replaces that one
             await self.commit(_raise_loss, other["store"], loss)
         if is_another:
@@ -148,9 +153,10 @@ class Heartbeats(Service):
             }
         for name in found.keys() - self._reported:
             self.context.submit(_raise_alert, name, found[name])
-        for name in self._reported - found.keys():
+        unknown = set() if cluster.in_touch else self._reported  # it cannot tell whether those have returned
+        for name in self._reported - found.keys() - unknown:
             self.context.submit(events.end_alert, "host_unreachable", None, name)
-        self._reported = set(found)
+        self._reported = unknown | set(found)
 
 
 def _what_waits(beat: dict[str, Any]) -> str:

@@ -72,6 +72,18 @@ def test_a_survivor_goes_on_with_all_that_a_lost_home_had_acknowledged(fleet, pa
     assert sorted(int(call.query["n"]) for call in partner.to("/before")) == [1, 2, 3, 4, 5, 6]
 
 
+def test_a_new_host_takes_a_dead_ones_name_at_once_and_finds_its_approval(fleet):
+    ask = "durability: replicated\nsteps: [{id: a, approval: {to: owner, text: Pay}}, return: '{{ steps.a.choice }}']"
+    a = fleet.add("a", "", FAST, ask=ask)
+    run = a.wait(a.trigger("ask"), "waiting")["id"]
+    a.kill()
+    shutil.rmtree(a.data)
+    a.start()  # while the last beat of the old one is still fresh
+    (asked,) = until(lambda: a.items("/api/approvals"), "the approval")
+    a.post(f"/api/runs/{run}/approvals/{asked['id']}", {"choice": "approve"})
+    assert (asked["run"], a.wait(run, "completed")["output"]) == (run, "approve")
+
+
 def test_a_home_that_was_frozen_or_comes_back_from_an_old_disk_does_nothing_more(fleet, partner, tmp_path):
     a, b = two_hosts(fleet, orders=ORDERS)
     parked = a.wait(order(a, "parked", wait=True), "waiting")["id"]
