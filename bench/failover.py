@@ -25,7 +25,7 @@ async def failover(parked):
         home = await home_of("orders", hosts)
         survivors = [host for host in hosts if host is not home]
         await home.send("orders", range(parked))
-        await until(lambda: home.api("GET", "/api/flows/orders")["runs"]["waiting"] == parked)
+        await until(lambda: home.runs()["waiting"] == parked)
         await home.send("orders", ["probe"], connections=1)  # so it dies with a fresh lease
         await sink.wait(1)
         await asyncio.sleep(0.2)
@@ -35,7 +35,7 @@ async def failover(parked):
         await sink.wait(2)
         hosts = [host if host is not home else survivors[0] for host in hosts]
         new_home = await home_of("orders", hosts)
-        assert new_home.api("GET", "/api/flows/orders")["runs"]["waiting"] == parked
+        assert new_home.runs()["waiting"] == parked
         return sink.arrivals[1] - killed_at
 
 
