@@ -72,6 +72,18 @@ def test_a_survivor_goes_on_with_all_that_a_lost_home_had_acknowledged(fleet, pa
     assert sorted(int(call.query["n"]) for call in partner.to("/before")) == [1, 2, 3, 4, 5, 6]
 
 
+def test_a_new_host_takes_a_dead_ones_name_at_once_and_finds_its_approval(fleet):
+    ask = "durability: replicated\nsteps: [{id: a, approval: {to: owner, text: Pay}}, return: '{{ steps.a.choice }}']"
+    a = fleet.add("a", "", FAST, ask=ask)
+    run = a.wait(a.trigger("ask"), "waiting")["id"]
+    a.kill()
+    shutil.rmtree(a.data)
+    a.start()  # while the last beat of the old one is still fresh
+    (asked,) = until(lambda: a.items("/api/approvals"), "the approval")
+    a.post(f"/api/runs/{run}/approvals/{asked['id']}", {"choice": "approve"})
+    assert (asked["run"], a.wait(run, "completed")["output"]) == (run, "approve")
+
+
 def test_a_home_that_was_frozen_or_comes_back_from_an_old_disk_does_nothing_more(fleet, partner, tmp_path):
     a, b = two_hosts(fleet, orders=ORDERS)
     parked = a.wait(order(a, "parked", wait=True), "waiting")["id"]
@@ -148,3 +160,21 @@ def test_durability_is_turned_on_and_off_with_nothing_lost_and_needs_a_cluster(f
 
     daemon.start()
     assert "needs a host that started with the setting 'cluster'" in str(daemon.deploy("orders", ORDERS, 400))
+
+
+def test_why_and_status_say_what_keeps_a_flow_from_a_new_home(fleet):
+    billing = "{durability: replicated, steps: [http: {url: PARTNER/bill, headers: {key: '{{ secrets.KEY }}'}}]}"
+    fleet.env = {"FUSEWAY_SECRET_KEY": "only-on-a"}
+    a = fleet.add("a", "", FAST, billing=billing, counter="steps: [memory: {add: n}]")
+    home_is(a, "billing", "a"), home_is(a, "counter", "a")
+    fleet.env = {}
+    b = fleet.add("b", "", FAST)
+    fleet.together()
+    assert b.get("/api/status")["undelivered"] == []
+    assert a.terminate() == 0
+
+    until(lambda: "waits for its home a" in b.get("/api/flows/billing/why")["summary"], "the home to be missed")
+    assert {one["flow"]: one["facts"] for one in b.get("/api/status")["undelivered"]} == {
+        "billing": ["No other host takes it over: on b, the secret KEY is not set."],
+        "counter": ["No other host takes it over: it is not replicated."],
+    }

@@ -1,43 +1,50 @@
 """One seed's history in a cluster: messages and faults, then calm, and then the audit."""
 
+from collections import Counter
 from functools import partial
 
-from fuseway.actors.writer.actor import Writer
+from fuseway.actors.cluster import log_writing
+from fuseway.actors.transitions.cluster import log_recording
 from fuseway.engine.records.runs import ENDED
 from fuseway.storage.tables import runs
 
 from ..books import require
 from .flows import FAILOVER_S, SOURCES
-from .machine import is_worker
+from .machine import is_worker, is_writer
 from .people import People
 from .world import World
 
 _CALM_S = 90
-
-
-def _is_writer(player):
-    return isinstance(getattr(player, "actor", None), Writer)
-
+_MOST_ENTRIES = 50
+_OFTEN = [(log_writing, "_LEAST_COST", 32 * 1024)]
+_IN_PIECES = [(log_recording, "_PAGE_RUNS", 2), (log_recording, "_PAGE_ROWS", 8), (log_writing, "_MOST_BYTES", 1000)]
+_SNAPSHOTS = ([], _OFTEN, _OFTEN, _OFTEN + _IN_PIECES)
+"""So that a few messages bring about what takes thousands in real life."""
 
 _FROZEN = {
     "host frozen": lambda _player: True,
     "host frozen but not its workers": lambda player: not is_worker(player),
     "workers frozen": is_worker,
-    "disk stalled": _is_writer,
+    "disk stalled": is_writer,
 }
-_MOMENTS = (
-    lambda machine: True,
-    lambda machine: machine.host.mail.writer.woken,
-    lambda machine: any(worker.wire.to_worker for worker in machine.pool.workers),
-    lambda machine: any(worker.wire.to_host for worker in machine.pool.workers),
-)
+_GRAVE = ("disk lost", "stale disk", "cut off", "host frozen", "host frozen but not its workers")
+"""Each history may have one of these, at least."""
+_SPANS_S = (0.3, 2, FAILOVER_S, FAILOVER_S + 1, FAILOVER_S + 3, FAILOVER_S + 6)
+_MOMENTS = {
+    "before an append": lambda machine: any(log.unsent for log in machine.host.cluster.logs.values()),
+    "before a commit": lambda machine: machine.host.mail.writer.woken,
+    "before a worker hears": lambda machine: any(worker.wire.to_worker for worker in machine.pool.workers),
+    "before the host hears": lambda machine: any(worker.wire.to_host for worker in machine.pool.workers),
+}
 
 
 class ClusterSimulation(World):
-    def run(self):
-        random = self.random
+    def run(self, only=(), moments=tuple(_MOMENTS)):
+        """With `only`, there are no other troubles than those, and each outlasts a failover."""
+        random, self._moments = self.random, moments
         self._people, self._tasks, self._back_at = People(self), [], {}
-        with self.installed("abc"[: random.choice((2, 3, 3))]):
+        self._snapshots = random.choice(_SNAPSHOTS)
+        with self.installed("abc"[: random.choice((2, 3, 3))], self._snapshots):
             skew_s = random.choice((0, 0.3, 20))
             for machine in self.machines:
                 machine.clock.skew_s = random.uniform(-skew_s, skew_s)
@@ -45,7 +52,7 @@ class ClusterSimulation(World):
                 machine.start()
                 machine.copy_disk()
             self._pass(1)
-            self._storm()
+            self._storm(only)
             self._calm_down()
             self._audit()
         return self
@@ -67,26 +74,29 @@ class ClusterSimulation(World):
 
     # The storm
 
-    def _storm(self):
+    def _storm(self, only):
         random = self.random
-        troubles = random.sample(self._troubles(), random.randint(1, 4))
+        troubles = self._troubles()
+        chosen = only or [random.choice(_GRAVE), *random.sample(list(troubles), random.randint(1, 4))]
         for _ in range(random.randint(2, 5)):
             self._send_some()
-            if machine := self._await_moment():
-                random.choice(troubles)(machine, random.choice((0.3, 2, FAILOVER_S, FAILOVER_S + 3, FAILOVER_S + 6)))
+            for _ in range(random.choice((1, 1, 2))):
+                if machine := self._await_moment():
+                    troubles[random.choice(chosen)](machine, random.choice(_SPANS_S[-2:] if only else _SPANS_S))
             self._send_some()
             self._pass(random.choice((0, 0.3, 2, FAILOVER_S + 2)))
             if random.random() < 0.3 and (machine := random.choice(self.machines)).serving:
                 machine.copy_disk()
 
     def _send_some(self):
-        for _ in range(self.random.randint(1, 4)):
+        for _ in range(self.random.randint(1, 3)):
             self._begin(self._people.send())
             self._pass(self.random.choice((0, 0, 0.01, 0.1)))
 
     def _await_moment(self):
         """Gives a machine that is in the middle of something, since most faults do no harm to one at rest."""
-        moment, met, wanted = self.random.choice(_MOMENTS), [], self.random.randint(1, 12)
+        moment, met, wanted = _MOMENTS[self.random.choice(self._moments)], [], self.random.randint(1, 12)
+        self._begin(self._people.send())
         self.after_turn = lambda machine: machine.serving and moment(machine) and met.append(machine)
         self._pass(1, lambda: len(met) >= wanted)
         self.after_turn = None
@@ -94,15 +104,23 @@ class ClusterSimulation(World):
         return machine if machine.serving else None
 
     def _troubles(self):
-        return [
-            *(self._crash, self._lose_disk, self._restore_disk, self._cut_off, self._cut_all_off, self._spoil_cable),
-            *(self._set_clock, self._hand_over, *(partial(self._freeze, what) for what in _FROZEN)),
-        ]
+        return {
+            **{"crash": self._crash, "disk lost": self._lose_disk, "stale disk": self._restore_disk},
+            **{"cut off": self._cut_off, "all cut off": self._cut_all_off, "bad cable": self._spoil_cable},
+            **{"clock set": self._set_clock, "handover": self._hand_over, "shutdown": self._shut_down},
+            **{"drain": self._drain, "deploy": self._deploy},
+            **{what: partial(self._freeze, what) for what in _FROZEN},
+        }
 
     def _crash(self, machine, seconds, what="crash"):
         self.note(what, machine.name, seconds)
         machine.kill()
         self._back_at[machine] = self.clock.elapsed + seconds
+
+    def _shut_down(self, machine, seconds):
+        self.note("shutdown begun", machine.name)
+        machine.shut_down()
+        self._crash(machine, seconds, "shutdown")
 
     def _lose_disk(self, machine, seconds):
         self._crash(machine, seconds, "disk lost")
@@ -139,6 +157,15 @@ class ClusterSimulation(World):
         for _ in range(3):
             self._begin(self._people.move())
 
+    def _drain(self, machine, seconds):
+        self.note("drain", machine.name, seconds)
+        machine.host.cluster.draining = True
+        self.loop.call_later(seconds, setattr, machine.host.cluster, "draining", False)
+
+    def _deploy(self, _machine, _seconds):
+        for _ in range(2):
+            self._begin(self._people.deploy())
+
     # The calm
 
     def _calm_down(self):
@@ -171,3 +198,5 @@ class ClusterSimulation(World):
         self.books.audit()
         require(not self._unsettled(), self._unsettled())
         require(all(task.done() for task in self._tasks), "a sender is never answered")
+        entries = Counter(subject for subject, _, _ in self.server.streams["fuseway-log-default"].messages.values())
+        require(self._snapshots is not _OFTEN or max(entries.values()) <= _MOST_ENTRIES, "a log grows without bound")

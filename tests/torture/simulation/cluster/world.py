@@ -14,13 +14,14 @@ from unittest.mock import patch
 from fuseway.actors.base import clock
 from fuseway.actors.base.actor import log
 from fuseway.actors.cluster import jetstream
+from fuseway.storage.tables import log_positions
 from fuseway.testing.virtual_time import TICK_S, VirtualClock
 
 from ..books import Violation, require
 from ..flows import cached_load
 from .books import Books
 from .flows import SOURCES
-from .machine import Loop, Machine
+from .machine import Loop, Machine, is_writer
 from .network import SimulatedClient
 from .server import Server
 
@@ -34,11 +35,12 @@ class World:
         self.clock, self.books, self.happened = VirtualClock(1_900_000_000), Books(), Counter()
         self.loop = Loop(self.clock)
         self.server = Server(self.loop, random.choice((None, lambda: random.choice((0.0005, 0.002, 0.02)))))
+        self.server.on_store = self.books.stored
         self.machines, self.named = [], {}
         self.after_turn = None
         """Told of each machine that has moved."""
         self._trace, self._machine, self._own_clock = trace, None, self.clock
-        self._failure, self._turns, self._live = None, 0, {}
+        self._failure, self._turns, self._live, self._epochs = None, 0, {}, {}
 
     def note(self, what, *details):
         self.happened[what] += 1
@@ -49,7 +51,7 @@ class World:
         return self.happened + Counter(seconds=round(self.clock.elapsed))
 
     @contextmanager
-    def installed(self, names):
+    def installed(self, names, also_replaced):
         """Whatever asks for the time, for chance or for a NATS client gets that of the machine that is moving."""
         wall, elapsed = (lambda: self._own_clock.wall), (lambda: self._own_clock.elapsed)
         chance = Random(self.random.random())
@@ -62,7 +64,7 @@ class World:
         with ExitStack() as stack:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=_IN_MEMORY)))
             stack.enter_context(patch("fuseway.actors.state.catalog.load_flow", cached_load))
-            for replacement in replaced:
+            for replacement in replaced + also_replaced:
                 stack.enter_context(patch.object(*replacement))
             self.named = {name: Machine(self, name, folder) for name in names}
             self.machines = list(self.named.values())
@@ -120,14 +122,25 @@ class World:
         before = self._machine, self._own_clock
         self._machine, self._own_clock = machine, machine.clock
         try:
-            machine.turn()
+            moved = machine.turn()
         finally:
             self._machine, self._own_clock = before
+        if is_writer(moved):
+            self._note_homes(machine)
+        if self.after_turn:
+            self.after_turn(machine)
+
+    def _note_homes(self, machine):
         live = [flow for flow in SOURCES if machine.is_live(flow)]
         for flow in live:
-            if flow not in self._live.get(machine.host, ()):
+            if flow not in self._live.get(machine.host, ()) and self._is_latest_claim(machine, flow):
                 self.note("taken over" if flow in self.books.homes else "first home", flow, machine.name)
                 self.books.homes[flow] = machine
         self._live[machine.host] = live
-        if self.after_turn:
-            self.after_turn(machine)
+
+    def _is_latest_claim(self, machine, flow):
+        """A host that froze just after its claim may wake when another has claimed since. It is then an old home."""
+        with machine.host.store.reading() as tx:
+            epoch = log_positions.get(tx, flow).epoch
+        self._epochs[flow] = max(epoch, self._epochs.get(flow, 0))
+        return epoch == self._epochs[flow]
