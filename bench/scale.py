@@ -6,12 +6,12 @@ import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
-from dataclasses import replace
 from itertools import islice
 from multiprocessing import get_context
 
 import uvloop
 from harness import BODY, RAISED_LIMITS, Daemon, Sink, cpu_seconds, flows_for, megabytes, percentile, serving, until
+from msgspec.structs import replace
 
 from fuseway.actors.state.run_ids import RunIds
 from fuseway.storage.store import Store

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from ....engine.data.errors import Refusal, suggest
 from ....engine.data.values import Json, unpack
