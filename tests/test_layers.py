@@ -79,7 +79,7 @@ def test_our_own_modules_are_imported_relatively(layer):
 
 def test_the_engine_decides_and_never_does():
     found = {name for _, name, _ in imports("engine") if within(name, NOT_FOR_THE_ENGINE)}
-    assert found == {"time.thread_time"}  # meters the CPU that expressions use; it tells no time
+    assert found == {"time.thread_time"}  # ends a regular expression that has no bound; it tells no time
 
 
 @pytest.mark.parametrize(

@@ -22,12 +22,12 @@ class JsonSchema:
         self._validator = validator_for(reading.schema)
 
     def misfits(self, value: Json) -> list[dict[str, str]]:
-        """As an error's `fields`. A value that takes too long to check does not fit."""
-        from .schema_keywords import time_for
+        """As an error's `fields`. A value that takes too much work to check does not fit."""
+        from .schema_keywords import budget_for
 
         found: list[dict[str, str]] = []
         try:
-            with time_for(value):
+            with budget_for(value):
                 for error in islice(self._validator.iter_errors(value), _MOST_FIELDS):
                     field = ".".join(map(str, error.absolute_path))
                     found.append({"field": field[:_MOST_CHARACTERS], "why": _why(error)[:_MOST_CHARACTERS]})

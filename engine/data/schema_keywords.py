@@ -4,42 +4,58 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from fractions import Fraction
-from time import thread_time
 from typing import Any
 
 from jsonschema import Draft202012Validator, ValidationError, validators
 from referencing import Registry
 
-from .patterns import compile_bounded, is_too_long
+from .patterns import Matcher, is_too_long
 from .values import Json, pack
 
-_LEAST_CPU_S, _CPU_S_PER_BYTE, _MOST_CPU_S = 0.1, 50e-6, 2
+# A unit is about a microsecond of work.
+_LEAST_UNITS, _UNITS_PER_BYTE, _MOST_UNITS = 100_000, 50, 2_000_000
+_KEYWORD, _PART, _REFERENCE = 3, 3, 20
+_VISIT_EACH_PART = {"items", "contains", "additionalProperties", "patternProperties", "propertyNames"}
 _MOST_UNEVALUATED = 2000  # the library's search for them is quadratic
-_give_up_at: ContextVar[float] = ContextVar("give_up_at")
 
 Errors = Iterator[Any]
 
 
+class _Budget:
+    def __init__(self, units: int) -> None:
+        self.left, self.matcher = units, Matcher(units / 1e6)
+
+    def spend(self, units: int) -> None:
+        self.left -= units
+        if self.left < 0:
+            raise TimeoutError
+
+    def pay_for(self, error: Any) -> Any:
+        """The library spells the whole value in a message, also in one that `anyOf` then throws away."""
+        self.spend(_KEYWORD + len(error.message) // 32)
+        return error
+
+
+_budget: ContextVar[_Budget] = ContextVar("budget")
+
+
 @contextmanager
-def time_for(value: Json) -> Iterator[None]:
-    """Inside it, a validator raises TimeoutError once it has had its processor time."""
-    token = _give_up_at.set(thread_time() + min(_LEAST_CPU_S + _CPU_S_PER_BYTE * len(pack(value)), _MOST_CPU_S))
+def budget_for(value: Json) -> Iterator[None]:
+    """Inside it, a validator raises TimeoutError once it has done as much work as the value's size allows."""
+    token = _budget.set(_Budget(min(_LEAST_UNITS + _UNITS_PER_BYTE * len(pack(value)), _MOST_UNITS)))
     try:
         yield
     finally:
-        _give_up_at.reset(token)
-
-
-def _seconds_left() -> float:
-    if (left := _give_up_at.get() - thread_time()) <= 0:
-        raise TimeoutError
-    return left
+        _budget.reset(token)
 
 
 def _matches(pattern: str, text: str) -> bool:
     if is_too_long(text, pattern):
         raise TimeoutError
-    return compile_bounded(pattern).search(text, timeout=_seconds_left(), concurrent=False) is not None
+    budget = _budget.get()
+    budget.spend(2)
+    found = budget.matcher.run(lambda compiled, **limits: compiled.search(text, **limits), pattern, False, text)
+    return found is not None
 
 
 def _pattern(_validator: Any, pattern: str, value: Json, _schema: Json) -> Errors:
@@ -92,14 +108,29 @@ def _multiple_of(validator: Any, step: float, value: Json, _schema: Json) -> Err
         yield ValidationError(f"is not a multiple of {step}")
 
 
-def _timed(name: str, keyword: Callable[..., Errors]) -> Callable[..., Errors]:
-    kind = {"unevaluatedItems": list, "unevaluatedProperties": dict}.get(name)
-
-    def check(validator: Any, written: Json, value: Json, schema: Json) -> Errors:
-        _seconds_left()
-        if type(value) is kind and len(value) > _MOST_UNEVALUATED:
+def _units(name: str, written: Json, value: Json) -> int:
+    """What a keyword does itself, without the keywords that it applies."""
+    if name in ("$ref", "$dynamicRef"):
+        return _REFERENCE
+    units = _KEYWORD + (len(written) // 4 if isinstance(written, list | dict) else 0)
+    if not isinstance(value, list | dict):
+        return units
+    if name == "uniqueItems":
+        return units + len(pack(value)) // 4
+    if name in ("const", "enum"):
+        return units + len(pack(written)) // 8
+    if name == ("unevaluatedItems" if isinstance(value, list) else "unevaluatedProperties"):
+        if len(value) > _MOST_UNEVALUATED:
             raise TimeoutError
-        return keyword(validator, written, value, schema)
+        return units + len(value) + len(value) ** 2 // 100
+    return units + (_PART * len(value) if name in _VISIT_EACH_PART else 0)
+
+
+def _counted(name: str, keyword: Callable[..., Errors]) -> Callable[..., Errors]:
+    def check(validator: Any, written: Json, value: Json, schema: Json) -> Errors:
+        budget = _budget.get()
+        budget.spend(_units(name, written, value))
+        return map(budget.pay_for, keyword(validator, written, value, schema) or ())
 
     return check
 
@@ -113,7 +144,7 @@ _KEYWORDS = Draft202012Validator.VALIDATORS | {
     "uniqueItems": _unique_items,
     "multipleOf": _multiple_of,
 }
-_Bounded = validators.extend(Draft202012Validator, {name: _timed(name, one) for name, one in _KEYWORDS.items()})
+_Bounded = validators.extend(Draft202012Validator, {name: _counted(name, one) for name, one in _KEYWORDS.items()})
 
 
 def validator_for(schema: Json) -> Any:

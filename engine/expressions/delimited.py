@@ -91,7 +91,7 @@ def _any_table(work: Work, text: str, head: list[str], skip: int | None) -> list
         try:
             names, rows = _table(work, text, delimiter, skip)
         except Invalid as failure:
-            work.check_time()  # a spent budget says nothing of the delimiter
+            work.check_budget()  # a spent budget says nothing of the delimiter
             failures[delimiter] = failure
             continue
         if one_column and not rows and delimiter not in first:

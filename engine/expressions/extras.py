@@ -5,7 +5,6 @@ import sys
 from typing import Any
 
 from .problems import Invalid
-from .work import Work
 
 EXTRA = "formats"
 MODULES = {
@@ -18,13 +17,12 @@ MODULES = {
 """What each helper needs of the extra."""
 
 
-def load(work: Work, module: str) -> Any:
+def load(module: str) -> Any:
     if sys.modules.get(module):
         return importlib.import_module(module)  # waits, if another thread is still importing it
     importlib.invalidate_caches()  # a deploy may have installed it since this process started
     try:
-        with work.off_the_clock():
-            return importlib.import_module(module)
+        return importlib.import_module(module)
     except ImportError:
         advice = "'fuseway deploy' installs it or prints the command"
         raise Invalid(f"the library {module} is missing, so install the extra '{EXTRA}'; {advice}") from None

@@ -45,7 +45,6 @@ def _paying(work: Work, wrapper: Any) -> Any:
     def paid(elements: Iterator[Any]) -> Iterator[Any]:
         for element in elements:
             work.spend(3 * ITEM)
-            work.check_time()
             yield element
 
     def chain(element: Any, link: str) -> Iterator[Any]:
@@ -85,7 +84,7 @@ def css(work: Work, page: Bytes, selector: str, attribute: str | None = None, ht
         page = decode(data, marked_charset(data) or "utf-8")
         work.spend(6 * len(page))
     work.spend(5 * ITEM * page.count("<"))
-    lxml, cssselect, etree = (load(work, name) for name in ("lxml.etree", "cssselect2", "xml.etree.ElementTree"))
+    lxml, cssselect, etree = (load(name) for name in ("lxml.etree", "cssselect2", "xml.etree.ElementTree"))
     try:
         selectors = cssselect.compile_selector_list(selector)
     except (cssselect.SelectorError, SyntaxError, NotImplementedError):
@@ -116,14 +115,13 @@ def css(work: Work, page: Bytes, selector: str, attribute: str | None = None, ht
 def markdown(work: Work, text: str) -> str:
     """The library's own check leaves `javascript:`, `vbscript:`, `file:` and `data:` links as text."""
     work.spend(8 * ITEM * (text.count("\n") + text.count("\r")))
-    parser = load(work, "markdown_it").MarkdownIt("js-default", {"html": False})
+    parser = load("markdown_it").MarkdownIt("js-default", {"html": False})
 
     def pay(state: Any, *_: Any) -> bool:
         """A rule that is tried first everywhere, and never matches."""
         if state.level > _MAX_MARKDOWN_DEPTH:  # deeper still, the library leaves text out
             raise Invalid(f"the Markdown is nested more than {_MAX_MARKDOWN_DEPTH} deep")
         work.spend(30 * ITEM)
-        work.check_time()
         return False
 
     parser.block.ruler.before("table", "pay", pay, {"alt": ["paragraph", "reference", "blockquote", "list"]})

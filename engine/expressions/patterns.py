@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from time import thread_time
 from typing import Any
 
 import regex
@@ -10,9 +9,8 @@ import regex
 from ..data.patterns import compile_bounded, is_too_long
 from .problems import Invalid
 from .registry import helper, test
-from .work import ITEM, UNITS_PER_SECOND, Work
+from .work import ITEM, Work
 
-_TIMEOUT_S = 0.4
 _REFERENCE = re.compile(r"\\(\d{1,2})|\\g<(\w{1,99})>")
 
 
@@ -23,25 +21,25 @@ def compile_pattern(pattern: str, ignorecase: bool = False) -> "regex.Pattern[st
         raise Invalid(*error.args) from None
 
 
-def _run(work: Work, text: str, pattern: str, ignorecase: bool, action: Callable[..., Any]) -> Any:
+def _run(
+    work: Work, text: str, pattern: str, ignorecase: bool, action: Callable[..., Any], at_start: bool = False
+) -> Any:
     if is_too_long(text, pattern):
         raise Invalid("the text is too long for this regular expression")
-    # What a match costs cannot be told beforehand, and a timeout for each would not bound a list of them.
-    # So the processor time that it took is charged, in place of whatever `action` paid on the way.
-    # A small budget is only counted, or one slow moment would refuse a message that is fine.
-    if not work.is_in_a_run:
-        work.spend(50 * ITEM + len(text) * (1 + len(pattern) // 16))
-        work.check_time()
-    started, left = thread_time(), work.left
-    compiled = compile_pattern(pattern, ignorecase)
+    work.spend(4 * ITEM if work.is_in_a_run else 50 * ITEM + len(text) * (1 + len(pattern) // 16))
+    left = work.left
+
+    def attempt(compiled: "regex.Pattern[str]", **limits: Any) -> Any:
+        work.left = left  # an attempt that is made again pays once
+        return action(compiled, **limits)
+
     try:
-        # Giving up the GIL for each short match would put it behind every busy thread.
-        result = action(compiled, timeout=min(_TIMEOUT_S, max(work.seconds_left(), 0.01)), concurrent=False)
+        return work.matcher.run(attempt, pattern, ignorecase, text, at_start)
     except (TimeoutError, MemoryError):
         raise Invalid("the regular expression takes too long on this text") from None
-    if work.is_in_a_run:
-        work.spend(max(int((thread_time() - started) * UNITS_PER_SECOND) - (left - work.left), 0))
-    return result
+    except ValueError:
+        compile_pattern(pattern, ignorecase)  # says what is wrong with it
+        raise
 
 
 def _group(work: Work, found: "regex.Match[str]", group: int | str) -> str | None:
@@ -56,7 +54,8 @@ def _group(work: Work, found: "regex.Match[str]", group: int | str) -> str | Non
 @test("match matching")
 @helper("regex_match")
 def matches(work: Work, text: str, pattern: str, ignorecase: bool = False) -> bool:
-    return _run(work, text, pattern, ignorecase, lambda compiled, **limits: compiled.match(text, **limits)) is not None
+    found = _run(work, text, pattern, ignorecase, lambda compiled, **limits: compiled.match(text, **limits), True)
+    return found is not None
 
 
 @test("search regex")

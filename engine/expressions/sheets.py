@@ -32,7 +32,7 @@ class _Metered(io.BytesIO):
 
 def _unpacked(work: Work, data: bytes) -> _Metered:
     """The same archive without compression, so that no size that it states has to be believed."""
-    zipfile, plain, room = load(work, "zipfile"), _Metered(), MAX_VALUE_SIZE
+    zipfile, plain, room = load("zipfile"), _Metered(), MAX_VALUE_SIZE
     plain.work = work
     if data.count(b"PK\1\2") > _MAX_PARTS:
         raise Invalid(f"the workbook has more than {_MAX_PARTS} parts")
@@ -59,8 +59,8 @@ def _value(cell: Any, shown_as: Any) -> Any:
 
 
 def _rows(work: Work, data: bytes, sheet: str | int | None, skip: int) -> Iterator[Row]:
-    load(work, "defusedxml")  # with it, openpyxl refuses entities
-    openpyxl = load(work, "openpyxl")
+    load("defusedxml")  # with it, openpyxl refuses entities
+    openpyxl = load("openpyxl")
     book = openpyxl.load_workbook(_unpacked(work, data), read_only=True, data_only=True, keep_links=False)
     shown = [one for one in book.worksheets if one.sheet_state == "visible"]
     sheets = {one.title: one for one in book.worksheets} | dict(enumerate(shown))
@@ -94,7 +94,7 @@ def from_xlsx(
     except Invalid:
         raise
     except Exception:  # a damaged file fails in the library in many ways
-        work.check_time()
+        work.check_budget()
         raise Invalid("the bytes are not an .xlsx workbook, or it is damaged") from None
     columns = max((len(cells) for _, cells in rows), default=0)
     work.spend(2 * ITEM * columns * len(rows))

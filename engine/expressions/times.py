@@ -117,7 +117,7 @@ def shift(work: Work, value: Moment, days: int = 0, months: int = 0, years: int 
     moment = as_time(value)
     if not (days or months or years):
         return moment
-    step = load(work, "dateutil.relativedelta").relativedelta
+    step = load("dateutil.relativedelta").relativedelta
     try:
         moved: datetime = moment + step(days=days, months=months, years=years)
         return moved.astimezone(UTC).astimezone(moment.tzinfo)  # a time that the clocks skip becomes a real one

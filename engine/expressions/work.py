@@ -3,43 +3,37 @@
 A unit stands for a byte that is made or about 4 ns of work. Whatever can grow pays before it does.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from datetime import datetime
 from decimal import Decimal
-from time import thread_time
 from typing import Any
 
+from ..data.patterns import Matcher
 from ..data.values import MAX_VALUE_SIZE, as_text, to_value
 from .problems import Invalid
 from .scope import Scope
 
 BUDGET = 160_000_000
-UNITS_PER_SECOND = 250_000_000
-_UNITS_BETWEEN_LOOKS = 500_000
-_LEAST_CPU_S, _MOST_CPU_S = 0.02, 0.7
+_LEAST_MATCHING_S, _MATCHING_S_PER_UNIT, _MOST_MATCHING_S = 0.02, 16e-9, 1.0
 ITEM = 40  # one turn of a light Python loop
 
 
 class Work:
-    __slots__ = ("_give_up_at", "_look_at", "left", "scope", "unchecked")
+    __slots__ = ("_matcher", "left", "scope", "unchecked")
 
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
-        self.left, self._look_at, self._give_up_at = scope.budget, 0, 0.0
+        self.left = scope.budget
         self.unchecked = 0
         """The bytes of text that were put into a list or a map. Any other part that may not be JSON counts as many."""
-        if self.left > _UNITS_BETWEEN_LOOKS:
-            self._look_at = self.left - _UNITS_BETWEEN_LOOKS
 
     def spend(self, units: int) -> None:
         self.left -= units
-        if self.left < self._look_at:
-            self._look_at = max(self.left - _UNITS_BETWEEN_LOOKS, 0)
-            self.check_time()
+        if self.left < 0:
+            self.check_budget()
 
-    def check_time(self) -> None:
-        if self.left < 0 or self.seconds_left() < 0:
+    def check_budget(self) -> None:
+        if self.left < 0:
             where, instead = ("", "a python step") if self.is_in_a_run else (" outside a run", "a step")
             raise Invalid(
                 f"it needs more time or memory than an expression may use{where}; {instead} can do heavy work"
@@ -49,20 +43,11 @@ class Work:
     def is_in_a_run(self) -> bool:
         return self.scope.budget >= BUDGET
 
-    def seconds_left(self) -> float:
-        """Units only estimate time, and a slow machine would take seconds over them."""
-        now = thread_time()
-        if not self._give_up_at:
-            small_s = _LEAST_CPU_S + 4 * self.scope.budget / UNITS_PER_SECOND
-            self._give_up_at = now + (_MOST_CPU_S if self.is_in_a_run else small_s)
-        return self._give_up_at - now
-
-    @contextmanager
-    def off_the_clock(self) -> Iterator[None]:
-        """For what only a process's first evaluation does, which must not fail where the second would pass."""
-        left_s = self.seconds_left()
-        yield
-        self._give_up_at = thread_time() + left_s
+    @property
+    def matcher(self) -> Matcher:
+        if not hasattr(self, "_matcher"):  # most evaluations need none
+            self._matcher = Matcher(min(_LEAST_MATCHING_S + _MATCHING_S_PER_UNIT * self.scope.budget, _MOST_MATCHING_S))
+        return self._matcher
 
     def reserve_text(self, length: int) -> None:
         if length > MAX_VALUE_SIZE:

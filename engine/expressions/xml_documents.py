@@ -33,7 +33,7 @@ def from_xml(work: Work, xml: Bytes, lists: str | list[Any] | None = None) -> An
     text = xml if isinstance(xml, str) else _text_of(as_bytes(work, xml))
     work.spend(8 * ITEM * (text.count("<") + text.count("=")))
     work.weigh(lists)
-    xmltodict = load(work, "xmltodict")
+    xmltodict = load("xmltodict")
     expat = xmltodict.expat
 
     def make_parser(*args: Any) -> Any:
@@ -94,7 +94,7 @@ def to_xml(work: Work, value: dict[str, Any], indent: int | None = None, declara
 
     options = {"full_document": declaration, "pretty": indent is not None, "indent": " " * (indent or 0)}
     try:
-        load(work, "xmltodict").unparse(plain, SimpleNamespace(write=write), **options)
+        load("xmltodict").unparse(plain, SimpleNamespace(write=write), **options)
     except ValueError:
         raise Invalid("XML cannot hold a control character, or -- in a comment") from None
     return work.join(parts)

@@ -171,8 +171,7 @@ def test_an_absent_value_is_named(text, path):
         "(big + 1) | string | length",
     ],
 )
-def test_ordinary_work_on_large_values_is_allowed(text, monkeypatch):
-    monkeypatch.setattr("fuseway.engine.expressions.work._MOST_CPU_S", 60)  # the units are what is tested
+def test_ordinary_work_on_large_values_is_allowed(text):
     rows = [{"sku": f"s{index}", "qty": index % 7} for index in range(100_000)]
     assert evaluate(text, rows=rows, text="a longer phrase " * 2**18, big=10**250_000)
 
