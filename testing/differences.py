@@ -43,6 +43,8 @@ def differences(expected: Expected, seen: dict[str, Json]) -> Iterator[str]:
     if expected.took is not None and (seen["took"] is None or abs(seen["took"] - expected.took) > _TOOK_WITHIN_S):
         took = "it has not ended" if seen["took"] is None else f"got {format_duration(round(seen['took'], 2))}"
         yield f"took: expected {format_duration(expected.took)}, {took}"
+    if expected.continued is not None:
+        yield from _value(expected.continued, seen["continued"], "continued")
     for name in ("calls", "messages", "runs"):
         if (written := getattr(expected, name)) is not None:
             yield from _records(written, seen[name], name)

@@ -174,6 +174,7 @@ def _read_back(stage: Stage, tx: Tx, first: str) -> dict[str, Json]:
     return _facts_of(tx, run) | {
         "steps": skipped | {step["id"] or step["place"]: {"undone": False} | step for step in steps},
         "took": run.ended_at and run.ended_at - run.accepted_at,
+        "continued": run.continued,
         "runs": [_facts_of(tx, other) for other in every.values()],
         "paused": [flow for flow in flows if guards.get_pause(tx, flow)],
         "alerts": sorted({alert["kind"] for alert in logs.ALERTS.newest(tx)}),

@@ -173,6 +173,11 @@ class Explainer:
         return Explanation(" and ".join(parts), facts, advised)
 
     def run(self, run: Run) -> Explanation:
+        summary, facts, advised = self._latest_round(run)
+        rounds = f"It has continued as new {_counted(run.continued, 'time')}, and keeps only its latest round."
+        return Explanation(summary, facts + [rounds] * bool(run.continued), advised)
+
+    def _latest_round(self, run: Run) -> Explanation:
         about = f"This run of {run.flow}"
         if run.status == "queued":
             return self._queued(run, about)
@@ -357,6 +362,8 @@ class Explainer:
         shares = [
             f"{number} of its last {sources.total()} runs came by {way}." for way, number in sources.most_common(2)
         ]
+        if any(step.kind == "continue_as_new" for step in self._catalog.known[flow].flow.all_steps()):
+            shares.append("Each round that continue_as_new begins counts as a run; a 'wait' before it slows them.")
         return shares + self._cycle(flow)
 
     def _cycle(self, flow: str) -> list[str]:

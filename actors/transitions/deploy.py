@@ -130,7 +130,7 @@ def _disarm(commit: Commit, flow: str) -> None:
 
 def _end_older_runs(commit: Commit, flow: str, current: int) -> None:
     for run in map(commit.known_run, list(runs.ids(commit.tx, [flow], UNFINISHED))):
-        if run.version is not None and run.version < current and not run.fetches:
+        if run.version is not None and run.version < current and not (run.fetches or run.between_rounds):
             message = f"version {run.version} was replaced by version {current} before the run finished"
             interrupt(commit, run, problem("redeployed", message), letter="redeployed")
 

@@ -68,7 +68,7 @@ def _is_progress(progress: Any) -> bool:
 
 def _is_outcome(outcome: Any) -> bool:
     match outcome:
-        case ["completed" | "halted", _, None, None, None]:
+        case ["completed" | "continued" | "halted", _, None, None, None]:
             return True
         case ["waiting" | "paused", None, None, int() | float() | None, dict() | None as outages]:
             return all(isinstance(probe_at, int | float | None) for probe_at in (outages or {}).values())

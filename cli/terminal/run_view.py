@@ -44,6 +44,7 @@ def print_run(run: Run, full: bool) -> None:
             ("labels", _labels(run) or None),
             ("parent", run.get("parent")),
             ("accepted", local_time(run.get("accepted_at")) or None),
+            ("continued", str(run["continued"]) if run.get("continued") else None),
             ("attempts", str(run["attempts"]) if run.get("attempts", 0) > 1 else None),
         ]
     )

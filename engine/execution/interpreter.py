@@ -11,6 +11,7 @@ from ..data.errors import Error, FatalError, Halted, StepError, Unwound
 from ..data.units import format_size
 from ..data.values import Json, pack
 from ..flows.flow import Flow
+from ..flows.input_check import misfit
 from ..records.journal import (
     BEGAN,
     CAUGHT,
@@ -28,7 +29,7 @@ from ..runtime.branches import Branches, Parked
 from ..runtime.visit import Finished, Frame, Visit
 from ..runtime.world import Outcome, RunStart, World
 from ..settings.limits import Limits
-from ..steps.base import ControlFlow, Jumped, Returned, Step
+from ..steps.base import Continued, ControlFlow, Jumped, Returned, Step
 from .undoing import Undoing, undo_failed
 
 _STEPS_BETWEEN_YIELDS, _SLICE_S = 32, 0.01  # a long run of data steps must not starve the worker's other runs
@@ -73,7 +74,7 @@ class Execution:
                 return await self._follow_or_undo(self._undoing, frame.names)
             await self.follow(self.flow.steps, frame)
         except Returned as returned:
-            return Outcome("completed", output=returned.output)
+            return Outcome("continued" if isinstance(returned, Continued) else "completed", output=returned.output)
         except (StepError, FatalError) as failure:
             return Outcome("failed", error=failure.error)
         except Parked:
@@ -166,6 +167,11 @@ class Execution:
             self._busy_since = now
             asyncio.get_running_loop().call_soon(setattr, self, "_busy_since", None)
         return now - self._busy_since > _SLICE_S
+
+    def check_input(self, kind: str, given: Json) -> None:
+        """Fails the step if the flow's own `input` refuses this."""
+        if refusal := misfit(self.flow, kind, given):
+            raise StepError(refusal.code, refusal.message, **refusal.facts)
 
     async def _visit(self, step: Step, frame: Frame) -> Json:
         here = (step.place, frame.turns)

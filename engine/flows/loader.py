@@ -14,6 +14,7 @@ from ..settings.workspace import Settings
 from ..steps.assign import Set
 from ..steps.base import Step
 from ..steps.call import CallStep
+from ..steps.continue_as_new import ContinueAsNew
 from ..steps.fetch import Trigger
 from ..steps.leave import EndTurn, Fail, Jump, Return
 from ..steps.loop import RUN_NAMES, Loop
@@ -174,7 +175,7 @@ class _Linker:
     def _link_undo(self, step: Step, path: Path, around: _Surroundings) -> None:
         if around.in_undo:
             self.refuse(path, "a step inside an 'undo' is never undone, so it cannot have an 'undo' of its own")
-        elif isinstance(step, Jump | EndTurn | Return | Fail):
+        elif isinstance(step, Jump | EndTurn | Return | ContinueAsNew | Fail):
             self.refuse(path, f"'{step.kind}' leaves nothing to undo; put 'undo' on the step that has the effect")
         undo = Undo.model_construct(undo=step.undo, description=f"of {step.label}")
         undo.place, undo.line, undo.depth = f"{step.place}.undo", self._document.line(path), around.depth
@@ -204,10 +205,12 @@ class _Linker:
             self.refuse(at_key, f"'{step.kind}' stands only inside a loop")
         elif step.kind == "break" and around.in_concurrent_turn:
             self.refuse(at_key, "'break' cannot end turns that run side by side; 'continue' ends one")
-        elif isinstance(step, Return) and around.in_undo:
-            self.refuse(at_key, "'return' cannot stand in an 'undo'; the run ends with the error that led to it")
-        elif isinstance(step, Return) and around.side_by_side:
-            self.refuse(at_key, "'return' cannot leave steps that run side by side")
+        elif isinstance(step, Return | ContinueAsNew) and around.in_undo:
+            self.refuse(at_key, f"'{step.kind}' cannot stand in an 'undo'; the run ends with the error that led to it")
+        elif isinstance(step, Return | ContinueAsNew) and around.side_by_side:
+            self.refuse(at_key, f"'{step.kind}' cannot leave steps that run side by side")
+        elif isinstance(step, ContinueAsNew) and self._flow.batch:
+            self.refuse(at_key, "'continue_as_new' gives one input, and a flow with 'batch' takes a list of messages")
 
     def _check_names(self, model: Model, path: Path, names: frozenset[str]) -> None:
         for keys, template in model.templates():

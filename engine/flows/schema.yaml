@@ -134,6 +134,8 @@ Step:
   try: Lists steps, and catches a failure among them. The output is `{failed, error, output}`, and variables and outputs made inside do not leave it.
   jump: Goes on at the step with this `id`, in this list or one around it.
   return: Completes the run, with this value as its output.
+  continue_as_new: Begins the run again from its first step, on the flow's current version, with an empty journal. It keeps its id, key, labels and signals.
+  continue_as_new.input: Gives the next round's `input`, which must fit `message_size` and the flow's `input`.
   fail: Fails with the code `failed_by_flow` and this message.
 
   wait: Parks the run, which then holds no worker or slot. Give one of `duration`, `until` and `signal`; a duration alone is short for the first.

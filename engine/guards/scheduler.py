@@ -53,6 +53,11 @@ class Decisions:
     state_changed: bool = False
 
 
+def _begins_round(ticket: Ticket) -> bool:
+    """It starts as new input does, so a loop is caught. But it has started: it keeps its key and is never dropped."""
+    return ticket.between_rounds and not ticket.replayed
+
+
 class Scheduler:
     """Tell it what happened, then call `decide`; call that again by `wake_at`."""
 
@@ -143,7 +148,9 @@ class Scheduler:
         self.release(now)
 
     def restore(self, ticket: Ticket) -> None:
-        if ticket.started:
+        if _begins_round(ticket):
+            lane = FROM_INSIDE if self.rules.root else FRESH
+        elif ticket.started:
             lane = RETRIED if ticket.replayed or ticket.after_outage else RESUMING
         elif ticket.replayed or ticket.fed:
             lane = REPLAYED
@@ -153,7 +160,7 @@ class Scheduler:
 
     def arrive(self, ticket: Ticket, now: float) -> None:
         self._free_slot(ticket.run)
-        if not (ticket.started or ticket.replayed or ticket.fed):
+        if not (ticket.started or ticket.replayed or ticket.fed) or _begins_round(ticket):
             self._arrived.append(ticket)
             if self._is_releasing():
                 # It has to queue behind held work, so it is judged now: a loop must still be caught.
@@ -289,6 +296,8 @@ class Scheduler:
                 self._trip("runs_per_minute", now)
                 return False
             if (due := self._rate.next_start_at(now, limit)) > now:  # held work has used up the minute
+                if live and ticket.between_rounds:  # it is not among the arrivals
+                    self._count_demand(now, behind_held=True)
                 self._hold_all(now)
                 self._sharing |= self._bulk_started_at > now - MINUTE_S
                 return self._wait_until(due)
@@ -386,5 +395,6 @@ class Scheduler:
                 self._drop(next(iter(queue.arrivals)), "waiting_runs")
         room = rules.limits.backlog - (0 if rules.root else self.waiting_elsewhere)
         for ticket in reversed(left_waiting):
-            if ticket.inside and not ticket.awaited and self.backlog > room and ticket.run in queue:
+            may_go = ticket.inside and not (ticket.awaited or ticket.started)
+            if may_go and self.backlog > room and ticket.run in queue:
                 self._drop(ticket.run, "backlog")

@@ -35,6 +35,7 @@ class Ticket(NamedTuple):
     fed: bool = False
     after_outage: bool = False
     messages: int = 1
+    between_rounds: bool = False
 
     @property
     def arrival(self) -> str:
@@ -135,6 +136,12 @@ class Run(Struct, array_like=True):
     """The row of its `Trace`, if it is traced."""
     copy: str | None = None
     """The copy of a replicated flow that it is part of."""
+    continued: int = 0
+    """How often `continue_as_new` has ended a round."""
+    between_rounds: bool = False
+    """Its next round has not started, and will take the flow's current version."""
+    round_began: str = ""
+    """An id. The run's earlier children belong to rounds that have ended."""
 
     @property
     def ended(self) -> bool:
@@ -148,7 +155,8 @@ class Run(Struct, array_like=True):
     def ticket(self) -> Ticket:
         started = self.version is not None
         how = self.order, self.awaited_at is not None, self.item is not None, self.after_outage, self.batch or 1
-        return Ticket(self.id, self.queued_at, started, self.key, self.inside, self.replayed, self.patient, *how)
+        what = self.id, self.queued_at, started, self.key, self.inside, self.replayed, self.patient
+        return Ticket(*what, *how, self.between_rounds)
 
 
 class Identity(NamedTuple):

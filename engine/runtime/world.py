@@ -21,7 +21,7 @@ class RunStart:
     trigger: dict[str, Json]
     hops: int = 0
     generation: int = 0
-    """Grows when a person asks for steps to happen again, which gives their calls new keys."""
+    """Grows with each round, and when a person asks for steps to happen again, which gives their calls new keys."""
     seed: str = ""
     """Keeps `uuid()` from being guessed by someone who knows the run's id."""
     records: list[Record] = field(default_factory=list)
@@ -38,7 +38,7 @@ class RunStart:
 
 @dataclass(slots=True)
 class Outcome:
-    """How one attempt ended: `completed`, `failed`, `waiting`, `paused` (for credit) or `halted`."""
+    """How one attempt ended: `completed`, `continued`, `failed`, `waiting`, `paused` (for credit) or `halted`."""
 
     status: str
     output: Json = None

@@ -38,6 +38,10 @@ class Returned(ControlFlow):
         self.output = output
 
 
+class Continued(Returned):
+    """Its output is the input of the run's next round."""
+
+
 class TurnEnded(ControlFlow):
     keeps_last_output = True
 

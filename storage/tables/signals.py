@@ -43,6 +43,12 @@ def for_wait(name: str, wait: str) -> str:
     return f"{name}{_FOR_WAIT}{wait}"
 
 
+def delete_for_waits(tx: Tx, run: str) -> None:
+    for stored in list(tx.keys(Table.SIGNALS, prefix(run))):
+        if _FOR_WAIT in parts(stored)[1]:
+            tx.delete(Table.SIGNALS, stored)
+
+
 def names(tx: Tx, run: str) -> Iterator[str]:
     """One for each signal."""
     return (parts(stored)[1] for stored in tx.keys(Table.SIGNALS, prefix(run)))

@@ -225,3 +225,27 @@ def test_a_run_that_times_out_is_undone(failures):
     flow = "timeout: 1m\nsteps: [{id: hold, memory: {add: n}, undo: [memory: {add: n, value: -1}]}, wait: 1h]"
     assert not failures(flow, "expect: {error: {code: run_timeout}, memory: {n: 0}, steps: {hold: {undone: true}}}")
     assert failures(flow, "expect: {error: {code: run_timeout}, steps: {hold: {undone: false}}}")
+
+
+def test_a_test_counts_rounds_and_each_has_the_flows_timeout(failures):
+    flow = "{timeout: 90m, steps: [wait: 1h, continue_as_new: {input: '{{ input + 1 }}'}]}"
+    test = "input: 0, for: 210m, expect: {status: waiting, continued: 2, runs: [{input: 3}]}"
+    assert failures(flow, test) == ["continued: expected 2, got 3"]
+
+
+@pytest.mark.parametrize(
+    ("flow", "expect"),
+    [
+        ("", "status: queued, continued: 5, paused: it"),
+        ("overflow: wait,", "status: queued, paused: it"),
+        ("root: true,", "status: queued, paused: [], alerts: root_not_paused"),
+    ],
+)
+def test_the_guards_catch_rounds_with_no_wait(failures, flow, expect):
+    flow = f"{{{flow} limits: {{runs_per_minute: 5}}, steps: [continue_as_new: {{input: 1}}]}}"
+    assert failures(flow, f"for: 10m, expect: {{{expect}}}") == []
+
+
+def test_a_round_cannot_be_given_more_than_message_size(failures):
+    flow = "{limits: {message_size: 10}, steps: [continue_as_new: {input: '{{ input }}abc'}]}"
+    assert failures(flow, "input: '', expect: {error: msg_too_big, continued: 2}") == []

@@ -178,3 +178,26 @@ def test_why_and_status_say_what_keeps_a_flow_from_a_new_home(fleet):
         "billing": ["No other host takes it over: on b, the secret KEY is not set."],
         "counter": ["No other host takes it over: it is not replicated."],
     }
+
+
+def test_a_run_that_has_continued_as_new_goes_on_in_its_round_with_its_signals(fleet):
+    flow = """
+        durability: replicated
+        steps:
+          - wait: {signal: go}
+          - {if: input == 2, then: [{id: last, wait: {signal: early}}, return: "{{ steps.last.data }}"]}
+          - continue_as_new: {input: "{{ input + 1 }}"}
+    """
+    a, b = two_hosts(fleet, rounds=flow)
+    run = a.trigger("rounds", 0)
+    for name in ("early", "go"):
+        b.post(f"/api/runs/{run}/signals/{name}", "kept", 202)
+    until(lambda: (now := a.run(run))["continued"] and now["status"] == "waiting")
+    a.kill()
+    shutil.rmtree(a.data)
+    home_is(b, "rounds", "b")
+
+    for _ in range(2):
+        b.post(f"/api/runs/{run}/signals/go", expect=202)
+    ended = b.wait(run, "completed")
+    assert (ended["output"], ended["continued"]) == ("kept", 2)

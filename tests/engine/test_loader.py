@@ -127,3 +127,18 @@ def test_every_mistake_in_the_settings_is_listed():
     with pytest.raises(InvalidDocument) as refused:
         load_settings("engine:\n  lease: soon\nlimits:\n  hop: 3\n")
     assert [problem.line for problem in refused.value.problems] == [2, 4]
+
+
+@pytest.mark.parametrize(
+    ("flow", "said"),
+    [
+        ("steps: [parallel: {a: [AGAIN]}]", "side by side"),
+        ("steps: [{for: [1], concurrency: 2, do: [try: [AGAIN]]}]", "side by side"),
+        ("steps: [{wait: 1, undo: [AGAIN]}]", "cannot stand in an 'undo'"),
+        ("steps: [{AGAIN, undo: [wait: 1]}]", "leaves nothing to undo"),
+        ("{batch: {size: 2, within: 1s}, steps: [AGAIN]}", "takes a list"),
+    ],
+)
+def test_continue_as_new_is_refused_where_it_cannot_work(flow, said):
+    with pytest.raises(InvalidDocument, match=said):
+        load_flow(flow.replace("AGAIN", "continue_as_new: {input: 1}"), "it")

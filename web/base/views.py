@@ -134,6 +134,7 @@ def run_view(run: Run) -> dict[str, Json]:
         "version": run.version,
         "status": run.status,
         "attempts": run.attempts,
+        "continued": run.continued,
         "output": run.output,
         "error": run.error,
         "parent": run.parent,

@@ -35,6 +35,7 @@ _TITLES = {
         "while": "Repeat while a condition holds",
         "break": "Leave the loop",
         "continue": "Go to the loop's next turn",
+        "continue_as_new": "Begin again with a new input",
         "jump": "Jump to a step",
     },
     "trigger": {

@@ -26,7 +26,7 @@ def _trace_of(commit: Commit, run: Run) -> Trace | None:
 
 def _opened(commit: Commit, run: Run) -> Trace | None:
     trace = _trace_of(commit, run)
-    if trace and trace.closed:  # it was retried
+    if trace and trace.closed:  # it was retried, or has continued as new
         return trace._replace(retried_at=commit.now, told_bytes=run.journal_bytes, closed=False)
     return trace
 
@@ -50,10 +50,11 @@ def advanced(commit: Commit, run: Run) -> None:
         _hand_over(commit, run, trace, None)
 
 
-def ended(commit: Commit, run: Run) -> None:
+def ended(commit: Commit, run: Run, status: str | None = None) -> None:
+    """`status` is for a round, whose run goes on."""
     if trace := _opened(commit, run):
         run.trace = trace._replace(told_bytes=run.journal_bytes, closed=True)
-        _hand_over(commit, run, trace, Ending(commit.now, run.status, cause_of(run.error)))
+        _hand_over(commit, run, trace, Ending(commit.now, status or run.status, cause_of(run.error)))
 
 
 def _hand_over(commit: Commit, run: Run, trace: Trace, ending: Ending | None) -> None:

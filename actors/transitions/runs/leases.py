@@ -16,7 +16,7 @@ from ..intake import batching
 from ..lifecycle import credit
 from ..lifecycle.run_status import end, interrupt, park, problem, requeue, start_timing, time_out
 from ..reporting import events, run_history, tracing
-from . import guard_actions, outage_waits
+from . import continuing, guard_actions, outage_waits
 
 Progress = tuple[bytes, int, list[list[str]]]
 """New records, the credit that they cost, and the guards that were hit, each with its step."""
@@ -37,7 +37,8 @@ def start(commit: Commit, run_id: str) -> None:
     if commit.cluster.send_home(commit, run):
         return None
     deployed = commit.catalog.known[run.flow]
-    if run.version is None and deployed.record.removed:
+    is_new = run.version is None or run.between_rounds
+    if is_new and deployed.record.removed:
         return reject(commit, run)
     parked_with = _suspended_with(commit, run) if commit.flags.suspended else None
     try:
@@ -51,12 +52,15 @@ def start(commit: Commit, run_id: str) -> None:
         return end(commit, run, "failed", error=problem("journal_mismatch", "the run's journal is damaged"))
     if run.version is None and bool(run.batch) != bool(deployed.flow.batch):  # it came, or came back, across a deploy
         return batching.refit(commit, run)
+    changes_version = run.between_rounds and run.version != deployed.record.version
+    if changes_version and (why := continuing.why_unfit(deployed.flow, packed_input)):
+        return end(commit, run, "dropped", error=problem("rejected", why), letter="rejected")
     since = run.queued_at if run.batch else run.accepted_at
     if run.patient and run.version is None and commit.now - since > deployed.limits.max_age:
         packed_input = _mark_late(commit, run, packed_input)
-    if deployed.flow.config and (run.version is None or (run.fetches and not run.started_at)):
+    if deployed.flow.config and (is_new or (run.fetches and not run.started_at)):
         packed_input = _pin_config(commit, run, packed_input, deployed.flow.config_in(deployed.settings.config))
-    run.version = run.version or deployed.record.version
+    run.version = (not is_new and run.version) or deployed.record.version
     source = deployed.source
     if run.version != deployed.record.version or not source:
         version = flows.get_version(commit.tx, run.flow, run.version)
@@ -67,7 +71,7 @@ def start(commit: Commit, run_id: str) -> None:
     if not (run.timeout_at or run.fetches) and (run.replayed or not run.started_at):
         _begin_timeout(commit, run)
     run.token += 1
-    run.notified = run.backing_off = run.replayed = run.after_outage = False
+    run.notified = run.backing_off = run.replayed = run.after_outage = run.between_rounds = False
     runs.hold_key(commit.tx, run)
     run.attempts = run.attempts_lost + 1
     run.started_at = run.started_at or commit.now
@@ -175,10 +179,12 @@ def _conclude(
         run.undoing, run.undone = None, True
         ending = "cancelled" if error["code"] == "cancelled" else "failed"
         end(commit, run, ending, error=error, letter="retries_exhausted" if "attempts" in error else None)
-    elif run.undoing and (status == "completed" or (status == "failed" and error["code"] != "undo_failed")):
+    elif run.undoing and (status in ("completed", "continued") or (status == "failed" and error["code"] != "undo_failed")):
         requeue(commit, run)  # it ended before it heard that it is to be undone
     elif status == "halted" or (status in ("waiting", "paused") and run.notified):
         requeue(commit, run)
+    elif status == "continued":
+        continuing.next_round(commit, run, output)
     elif status == "paused":
         park(commit, run, wake_at, "paused")
         credit.wake_if_any(commit)  # it may have been added since the run asked

@@ -203,12 +203,13 @@ def replay_run(commit: Commit, run: Run) -> None:
     if run.batch and given:  # a key is worked out from one message
         given, trigger = given[0], trigger["batch"]["triggers"][0]
     try:
-        run.key = keyed(Message(run.id, run.flow, run.accepted_at, packed), deployed, given, trigger).key
+        if not run.continued:  # else its key and labels came from an input that is gone
+            run.key = keyed(Message(run.id, run.flow, run.accepted_at, packed), deployed, given, trigger).key
     except Refusal as refusal:
         raise Refusal(409, "not_retryable", refusal.message, quotes_input=True) from None
     undoing.forget_all(commit, run)
     journals.replace(commit.tx, run)
-    if not run.batch:
+    if not (run.batch or run.continued):
         labelling.from_message(commit, run, packed)
     run.version, run.started_at, run.children_left, run.damaged = None, None, {}, False
     run.names = None

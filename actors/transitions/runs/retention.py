@@ -161,7 +161,7 @@ def _is_retained(tx: Tx, run: Run, batch: Batch) -> bool:
 def _is_awaited(commit: Commit, run: Run) -> bool:
     """Its parent may yet read or retry it."""
     parent = commit.run(run.parent) if run.awaited_at and run.parent else None
-    return parent is not None and parent.status != "completed"
+    return parent is not None and parent.status != "completed" and run.id > parent.round_began
 
 
 def _is_undelivered(run: Run) -> bool:

@@ -46,8 +46,7 @@ def take(effect: Effect, *, approval: str) -> Json:
 
 def decide(commit: Commit, run_id: str, approval: str, by: str, how: str, choice: str, data: Json) -> None:
     run, asked = commit.known_run(run_id), approvals.get(commit.tx, run_id, approval)
-    assert asked
-    if approvals.status(commit.tx, run, asked, commit.now) != "waiting":
+    if not asked or approvals.status(commit.tx, run, asked, commit.now) != "waiting":
         raise Refusal(409, "approval_over", "this approval is no longer open")
     approvals.put(commit.tx, asked._replace(output=approvals.output(choice, by, data), closed_at=commit.now))
     events.audit(commit, by, how, "approval", run.id, flow=run.flow, step=asked.step, choice=choice)

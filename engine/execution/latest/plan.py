@@ -183,7 +183,8 @@ class _Planner:
         places = list(self._new.by_place)
         first = min(places.index(place_of(gap)) for gap in self._after.gaps)
         between = [self._new.by_place[one] for one in places[first : places.index(place)]]
-        return to.endswith("#~0") and bool(between) and not any(step.kind in ("return", "jump") for step in between)
+        may_leave = any(step.kind in ("return", "continue_as_new", "jump") for step in between)
+        return to.endswith("#~0") and bool(between) and not may_leave
 
     def _has_ended(self, step: Step) -> bool:
         return any(record.mark == DONE for record in self._walked.get(f"{step.place}#~0", ()))

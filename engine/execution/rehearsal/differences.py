@@ -60,7 +60,10 @@ def of_outcomes(old: Outcome, new: Outcome, failed: Step | None, *, same_step: b
             message = f"it would now fail at {where} with {code}: {_cut(new.error['message'], 300)}"
             yield Finding("fails", message, new.error["step"], code)
     elif old.error:
-        yield Finding("completes", f"it would now complete, not fail with {old.error['code']}", old.error["step"])
+        verb = "continue as new" if new.status == "continued" else "complete"
+        yield Finding("completes", f"it would now {verb}, not fail with {old.error['code']}", old.error["step"])
+    elif new.status == "continued":
+        yield Finding("output", "it would now continue as new, not complete", None)
     else:
         for path, before, after in _changes(old.output, new.output, ()):
             yield Finding("output", f"it would return {_instead(path, before, after)}", None, _field(path))

@@ -16,7 +16,8 @@ from ...steps.send import Emit, RunFlow
 from ..flow import Flow
 from .finding import Finding
 
-_WAYS_OUT = ("break", "continue", "return", "jump", "fail")
+_ENDS_A_LOOP = ("break", "return", "continue_as_new", "jump", "fail")
+_WAYS_OUT = (*_ENDS_A_LOOP, "continue")
 _FIRST_FEW = re.compile(r"(?:\{\{)?\s*[\w.]+\[0?:(\d{1,9})\]\s*(?:\}\})?")
 
 
@@ -54,7 +55,7 @@ def _check(steps: list[Step], times: _Count, limits: Limits) -> Iterator[Finding
         inner = _Count(1, times.most) if step.kind == "if" else times
         if isinstance(step, While):
             inner = _Count(1, min(times.most * step.max_turns, limits.steps_per_run))
-            if fixed(step.condition) and not _holds(step.body, ("break", "return", "jump", "fail")):
+            if fixed(step.condition) and not _holds(step.body, _ENDS_A_LOOP):
                 message = (
                     f"nothing ends this loop, so it fails with loop_limit after {step.max_turns} turns (max_turns)"
                 )
