@@ -155,7 +155,7 @@ class Expected(Model):
         default=None, description="Says what the first input's sender is answered. Only the written keys count."
     )
     took: Duration | None = None
-    continued: int | None = Field(None, description="Gives how often the first run has continued as new.")
+    continued: int | None = Field(default=None, description="Gives how often the first run has continued as new.")
     calls: Annotated[Any, _records(_CALL_KEYS)] = None
     messages: Annotated[Any, _records(_MESSAGE_KEYS)] = None
     runs: Annotated[Any, _records(_RUN_KEYS)] = None

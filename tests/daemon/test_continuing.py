@@ -30,7 +30,9 @@ def waits_after(daemon, run, rounds):
 
 
 def test_a_run_keeps_its_id_key_and_signals_through_rounds_and_a_kill(daemon, partner):
-    daemon.start(account=ACCOUNT, parent="steps: [{id: c, run_flow: {flow: account, input: '{{ input }}', wait: true}}]")
+    daemon.start(
+        account=ACCOUNT, parent="steps: [{id: c, run_flow: {flow: account, input: '{{ input }}', wait: true}}]"
+    )
     parent = daemon.trigger("parent", {"account": "a", "seen": []})
     run = until(lambda: daemon.run(parent)["children"])[0]["id"]
     behind = daemon.trigger("account", {"account": "a", "seen": []})

@@ -179,7 +179,9 @@ def _conclude(
         run.undoing, run.undone = None, True
         ending = "cancelled" if error["code"] == "cancelled" else "failed"
         end(commit, run, ending, error=error, letter="retries_exhausted" if "attempts" in error else None)
-    elif run.undoing and (status in ("completed", "continued") or (status == "failed" and error["code"] != "undo_failed")):
+    elif run.undoing and (
+        status in ("completed", "continued") or (status == "failed" and error["code"] != "undo_failed")
+    ):
         requeue(commit, run)  # it ended before it heard that it is to be undone
     elif status == "halted" or (status in ("waiting", "paused") and run.notified):
         requeue(commit, run)
