@@ -32,21 +32,23 @@ def rehearse(
             raise
         print_problems([problem | {"file": str(file)} for problem in problems])
         raise typer.Exit(1) from None
-    (print_json if as_json else _print_report)(report)
+    (print_json if as_json else print_report)(report)
     raise typer.Exit(1 if report["different"] else 0)
 
 
-def _print_report(report: dict[str, Any]) -> None:
+def print_report(report: dict[str, Any], indent: str = "") -> None:
     if total := len(report["runs"]):
-        say(f"{count(total, 'run')}: ", ", ".join(f"{report[one]} {one}" for one in ("same", "different", "unknown")))
+        verdicts = ", ".join(f"{report[one]} {one}" for one in ("same", "different", "unknown"))
+        say(f"{indent}{count(total, 'run')}: {verdicts}")
     else:
-        say("There is no recorded run to rehearse.")
+        say(f"{indent}There is no recorded run to rehearse.")
     for group in report["groups"]:
         remarks = ["the values vary"] * group["varies"] + ["after a changed request, so doubtful"] * group["doubtful"]
-        say(f"in {group['count']} of {total}, {group['message']}", f" ({'; '.join(remarks)})" if remarks else "")
-        say((f"  fuseway show {group['run']}", "dim"))
+        remark = f" ({'; '.join(remarks)})" if remarks else ""
+        say(f"{indent}in {group['count']} of {total}, {group['message']}{remark}")
+        say((f"{indent}  fuseway show {group['run']}", "dim"))
     if total and report["unreached"]:
-        say("No run reached: ", ", ".join(map(_step, report["unreached"])))
+        say(f"{indent}No run reached: ", ", ".join(map(_step, report["unreached"])))
     for text in report["notes"]:
         note(text)
 

@@ -1,16 +1,17 @@
-"""The demo's four scenes. All that they report is read back from the daemon and the partner."""
+"""The demo's scenes. All that they report is read back from the daemon and the partner."""
 
 import os
 import signal
 import time
 from typing import Any
 
+from ..commands.rehearse import print_report
 from ..commands.why import print_explanation
 from ..terminal.output import count, say
-from ..terminal.run_view import print_step
 from .services import Services, until
 
 _READING_TIME_S = 3
+_ORDERS = 20
 
 
 def tell(services: Services, *, quick: bool) -> None:
@@ -45,10 +46,28 @@ def _ended(services: Services, run: str, status: str) -> dict[str, Any]:
     return dict(services.api.get(f"/runs/{run}"))
 
 
-def _caught_failure(services: Services) -> None:
-    say("The partner answers 503. The flow has a 'try' around that call, and goes on:")
-    for step in _ended(services, _start(services, "checkout"), "completed")["steps"]:
-        print_step(step, False)
+def _outage(services: Services) -> None:
+    say(f"The warehouse is down, and {_ORDERS} orders come in. Their flow says 'on_outage: wait'.")
+    runs = [services.api.post("/flows/orders/runs", qty=qty)["run"] for qty in range(1, _ORDERS + 1)]
+    until(lambda: all(services.api.get(f"/runs/{run}")["status"] == "waiting" for run in runs), "the orders to wait")
+    print_explanation(services.api.get("/flows/orders/why"), "    ")
+    say("The warehouse comes back, and nobody types anything.")
+    services.partner.down.remove("/warehouse")
+    for run in runs:
+        _ended(services, run, "completed")
+    taken = services.partner.taken["/warehouse"]
+    say(f"All {len(runs)} runs completed. The warehouse took {len(set(taken))} orders in {count(len(taken), 'call')}.")
+
+
+def _rehearsal(services: Services) -> None:
+    right, wrong = "input.qty >= 10", "input.qty > 10"
+    say(f"Someone edits that flow's discount, and '{right}' becomes '{wrong}'.")
+    say("Before it is deployed, ", ("fuseway rehearse orders.yaml", "cyan"), " tries it on the recorded runs:")
+    draft = (services.folder / "orders.yaml").read_text().replace(right, wrong)
+    calls = services.partner.keys["/warehouse"]
+    before = len(calls)
+    print_report(services.api.request("POST", "/flows/orders/rehearse", draft.encode(), "application/yaml"), "    ")
+    say(f"Nothing was deployed, and the warehouse got {count(len(calls) - before, 'call')} from the rehearsal.")
 
 
 def _killed_worker(services: Services) -> None:
@@ -85,8 +104,9 @@ def _dead_letter(services: Services) -> None:
 
 
 _SCENES = {
-    "A failure is caught": _caught_failure,
-    "A worker is killed, and its run goes on": _killed_worker,
+    "An outage mends itself": _outage,
+    "A bad change is caught in rehearsal": _rehearsal,
     "A loop pauses itself": _loop,
+    "A worker is killed, and its run goes on": _killed_worker,
     "A dead letter is replayed": _dead_letter,
 }

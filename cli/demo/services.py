@@ -28,11 +28,15 @@ _TIMEOUT_S = 60
 
 
 class Partner(ThreadingHTTPServer):
+    request_queue_size = 64  # the runs that waited for it call at once
+
     def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.keys: defaultdict[str, list[str]] = defaultdict(list)
         """The idempotency key of each call, by path."""
-        self.down = {"/quote", "/invoices"}
+        self.taken: defaultdict[str, list[str]] = defaultdict(list)
+        """The same, of the calls that it answered with 200."""
+        self.down = {"/invoices", "/warehouse"}
         self.courier_free = threading.Event()
 
 
@@ -41,16 +45,16 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        self.server.keys[self.path].append(self.headers.get("Idempotency-Key", ""))
+        self.server.keys[self.path].append(key := self.headers.get("Idempotency-Key", ""))
         if self.path == "/courier":
             self.server.courier_free.wait()
+        if is_up := self.path not in self.server.down:
+            self.server.taken[self.path].append(key)
         with suppress(OSError):  # its caller may have been killed
-            self.send_response(503 if self.path in self.server.down else 200)
+            self.send_response(200 if is_up else 503)
             self.send_header("Content-Type", "application/json")
             self.end_headers()
-            self.wfile.write(b'{"price": 7}')
-
-    do_GET = do_POST
+            self.wfile.write(b"{}")
 
     def log_message(self, *_arguments: Any) -> None:
         pass

@@ -62,7 +62,10 @@ def test_a_run_is_explained_by_its_childs_failure_and_by_what_it_waits_for(daemo
 def test_the_demo_tells_what_really_happened(daemon):
     told = daemon.cli("demo", "--quick").stdout
     for line in (
-        "http caught",
+        "orders has 20 runs waiting for a server",
+        "All 20 runs completed. The warehouse took 20 orders in 20 calls.",
+        "in 1 of 20, `pack` would send total 200, not 175",
+        "the warehouse got 0 calls from the rehearsal",
         "The partner saw 1 charge. The courier saw 2 calls with 1 idempotency key.",
         "The flows form a loop: echo → echo",
         "The invoice is booked. The partner saw 4 calls with 1 idempotency key.",
