@@ -9,10 +9,11 @@ from typing import Any
 
 from ..engine.data.errors import Refusal
 from ..engine.reading.document import InvalidDocument
+from ..engine.records.runs import UNFINISHED
 from ..engine.settings.workspace import Settings, load_settings
 from ..storage.layout import Table
 from ..storage.store import Store
-from ..storage.tables import counts
+from ..storage.tables import counts, guards
 from .base import extras
 from .base.actor import Actor, Mailbox, log
 from .base.secrets import read_secret_files
@@ -110,9 +111,11 @@ class Host(HostContext):
         if not flags.offline:
             self._start_core(self._monitor, Monitor, self.faults)
         with self.store.reading() as tx:
-            with_work = {flow for flow, status in counts.under(tx, "runs") if status == "queued"}
-        for flow in sorted(with_work | self.catalog.flows.keys()):
+            with_work = {flow for flow, status in counts.under(tx, "runs") if status in UNFINISHED}
+            with_work.update(flow for flow in self.catalog.flows if guards.has_state(tx, flow, "breakers"))
+        for flow in sorted(with_work.union(list(mail.flows))):
             mail.flow(flow).wake()
+        mail.rest_are_blank = True
 
     def drain(self, grace_s: float | None = None) -> threading.Event:
         """Starts nothing more. The event is set when the calls in flight have finished or been cut."""

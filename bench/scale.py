@@ -1,11 +1,15 @@
-"""The host with much of something: `bin/bench scale [store|finding|rehearsal|flows|waits|flood] [--tenth]`."""
+"""The host with much of something: `bin/bench scale [CASE…] [--tenth]`. `main` lists the cases."""
 
 import asyncio
+import json
+import re
+import shutil
 import statistics
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
+from functools import partial
 from itertools import islice
 from multiprocessing import get_context
 
@@ -18,6 +22,14 @@ from fuseway.storage.store import Store
 from fuseway.storage.tables import counts, deadlines, inputs, journals, labels, retention_index, runs
 
 PARK = "on: webhook\nsteps: [wait: 30d, return: 1]"
+BUSY_LOOP = """
+on: webhook
+limits: {concurrent_runs: 2}
+steps:
+  - for: range(1000)
+    do: [set: {total: "{{ range(1000) | sum }}"}]
+"""
+PROBES = 510
 
 
 def multiply(store, original, copies, ids, labelled=False):
@@ -32,6 +44,9 @@ def multiply(store, original, copies, ids, labelled=False):
                 journals.append(tx, run, journal)
                 if labelled:
                     labels.add(tx, run, {"order": [run.id[8:16]], "shop": ["main"]})
+                if run.key:
+                    run.key = f"order-{run.id}"
+                    runs.hold_key(tx, run)
                 runs.put(tx, run, None)
                 if run.wake_at:
                     deadlines.put(tx, deadlines.Deadline(run.wake_at, "wake", (run.id,)))
@@ -108,56 +123,150 @@ async def rehearsal(sink, scale):
         return "; ".join(lines)
 
 
+def own_flow(sink, number):
+    """One of three shapes, with names, numbers and expressions that no other flow has."""
+    shape = flows_for(sink)[("pipeline.yaml", "calls.yaml", "data.yaml")[number % 3]]
+    text = re.sub(r"\b(temp|device|id|level|out)\b", rf"\1_{number}", shape).replace("20", str(number))
+    return f"description: Handles what customer {number} sends.\n{text}"
+
+
+async def start(sink, scale):
+    number = int(1000 * scale)
+    with serving({}) as daemon:
+        daemon.kill()
+        shutil.rmtree(daemon.root / "data")
+        for n in range(number):
+            (daemon.root / "flows" / f"flow-{n}.yaml").write_text(own_flow(sink, n))
+        lines = []
+        for name in ("first start", "restart"):
+            began = time.monotonic()
+            daemon.start()
+            await daemon.send(f"flow-{number - 1}", [0], 1)
+            lines.append(f"{name} {time.monotonic() - began:.2f} s ({cpu_seconds(daemon):.2f} s of CPU)")
+            assert (daemon.root / "log").read_text().count(f"serving {number} flows") == len(lines)
+            daemon.kill()
+        return f"{number:,} flows, until the last acknowledges a message: {', '.join(lines)}"
+
+
 async def flows(sink, scale):
     lines = []
     for number in (1, int(1000 * scale)):
-        began = time.monotonic()
-        with serving({f"flow-{n}.yaml": flows_for(sink)["pipeline.yaml"] + f"# {n}" for n in range(number)}) as daemon:
-            first_s = time.monotonic() - began
-            await daemon.rate("flow-0", 1)
+        with serving({f"flow-{n}.yaml": own_flow(sink, n) for n in range(number)}) as daemon:
+            await daemon.send("flow-0", [0], 1)
             await asyncio.sleep(2)
             cpu = cpu_seconds(daemon)
             await asyncio.sleep(20)
             idle = (cpu_seconds(daemon) - cpu) / 20
-            lines.append(
-                f"{number:,}: {idle:.2%} of a core, {megabytes(daemon, 'Pss'):.0f} MB PSS, up in {first_s:.1f} s"
-            )
+            lines.append(f"{number:,}: {idle:.2%} of a core, {megabytes(daemon, 'Pss'):.0f} MB PSS")
     return "; ".join(lines)
 
 
+async def keys(_sink, scale):
+    count, flow = int(1_000_000 * scale), f"key: input.id\n{PARK}"
+    with serving({"fuseway.yaml": RAISED_LIMITS, "park.yaml": flow}) as daemon:
+
+        async def restarted(number):
+            daemon.kill()
+            daemon.start()
+            await daemon.send("park", [number], 1)
+            await until(lambda: not daemon.runs()["queued"] + daemon.runs()["running"])
+            return megabytes(daemon, "Pss_Anon", only_host=True)
+
+        before = await restarted("first")
+        daemon.kill()
+        with closing(Store(daemon.root / "data")) as stored:
+            with stored.reading() as tx:
+                original = runs.get(tx, next(runs.newest_ids(tx)))
+            multiply(stored, original, count, RunIds(stored.tag, original.id))
+        after = await restarted("last")
+        await daemon.send("park", ["first"], 1)
+        await asyncio.sleep(0.5)
+        assert (daemon.runs()["waiting"], daemon.runs()["queued"]) == (count + 2, 1), "a held key was not obeyed"
+        return f"{count:,} parked runs, each with its own key, add {after - before:.1f} MB that is not mapped file"
+
+
 async def waits(_sink, scale):
-    count = int(100_000 * scale)
-    due = time.time() + 5 + count / 1800
-    with serving(
-        {"fuseway.yaml": RAISED_LIMITS, "park.yaml": f"on: webhook\nsteps: [wait: {{until: {due}}}]"}
-    ) as daemon:
+    count, step = int(100_000 * scale), "set: {n: '{{ input.id }}'}"
+    with serving({"fuseway.yaml": RAISED_LIMITS, "new.yaml": f"on: webhook\nsteps: [{step}]"}) as daemon:
+        await daemon.rate("new", 100)
+        cpu = cpu_seconds(daemon)
+        new_s = count / await daemon.rate("new", count)
+        new_cpu = cpu_seconds(daemon) - cpu
+    due = time.time() + 4 + new_s * 1.7
+    flow = f"on: webhook\nsteps: [wait: {{until: {due}}}, {step}]"
+    with serving({"fuseway.yaml": RAISED_LIMITS, "park.yaml": flow}) as daemon:
         await daemon.send("park", range(count))
         await until(lambda: daemon.runs()["waiting"] == count or time.time() > due)
         assert time.time() < due, "they were not all parked in time"
+        cpu = cpu_seconds(daemon)
         await asyncio.sleep(due - time.time())
         answers, completed = [], 0
         while completed < count:
+            await asyncio.sleep(0.03)
             began = time.monotonic()
             completed = daemon.runs()["completed"]
             answers.append((time.monotonic() - began) * 1000)
-            await asyncio.sleep(0.05)
-        return f"{count:,} due at once had all ended after {time.time() - due:.1f} s; the API: {spread(answers)}"
+        due_s = time.time() - due
+        return (
+            f"{count:,} due at once ended in {due_s:.1f} s ({cpu_seconds(daemon) - cpu:.1f} s of CPU), "
+            f"{due_s / new_s:.2f} times the {new_s:.1f} s ({new_cpu:.1f}) of as many new runs; "
+            f"the API: {spread(answers)}"
+        )
+
+
+async def beside(files, load):
+    """What a quiet flow sees while `load(daemon)` keeps the flow `loud` at work."""
+    with serving({"fuseway.yaml": RAISED_LIMITS, **files}) as daemon:
+        # In a process of its own, or the load's own client and sink would delay what it sees.
+        with ProcessPoolExecutor(1, get_context("spawn")) as aside:
+            loading = asyncio.create_task(load(daemon))
+            await asyncio.sleep(3)
+            before, began = daemon.runs()["completed"], time.time()
+            acks, times = await asyncio.wrap_future(aside.submit(probe, daemon.url, daemon.token))
+        assert not loading.done(), loading.exception()
+        loading.cancel()
+        counted = daemon.runs()
+        assert not counted["failed"], daemon.api("GET", "/api/runs?status=failed&limit=1")
+        rate = (counted["completed"] - before - PROBES) / (time.time() - began)
+        return f"beside {rate:,.1f} runs a second: ack {spread(acks)}; call {spread(times)}"
+
+
+async def keep_running(count, daemon):
+    sent = 0
+    while True:
+        counted = await asyncio.to_thread(daemon.api, "GET", "/api/runs?flow=loud&status=running,queued")
+        for _ in range(2 * count - len(counted["items"])):
+            await daemon.send("loud", [sent := sent + 1], 1)
+        await asyncio.sleep(0.1)
 
 
 async def flood(sink, scale):
-    connections = max(int(64 * scale), 1)
-    with serving({"fuseway.yaml": RAISED_LIMITS, **flows_for(sink)}) as daemon:
-        # In a process of its own, or the flood's own client and sink would delay what it sees.
-        with ProcessPoolExecutor(1, get_context("spawn")) as aside:
-            flooding = asyncio.create_task(daemon.send("pipeline", range(10**9), connections, may_be_refused=True))
-            await asyncio.sleep(3)
-            calls, began = len(sink.arrivals), time.time()
-            acks, times = await asyncio.wrap_future(aside.submit(probe, daemon.url, daemon.token))
-        flooding.cancel()
-        rate = (len(sink.arrivals) - calls) / (time.time() - began)
-        return (
-            f"beside {connections} connections and {rate:,.0f} runs a second: ack {spread(acks)}; call {spread(times)}"
-        )
+    def load(daemon):
+        return daemon.send("loud", range(10**9), max(int(64 * scale), 1), may_be_refused=True)
+
+    return await beside({"loud.yaml": flows_for(sink)["pipeline.yaml"]}, load)
+
+
+async def loop(_sink, _scale):
+    return await beside({"loud.yaml": BUSY_LOOP}, partial(keep_running, 2))
+
+
+async def reply(_sink, scale):
+    """Just under the largest reply that a run may hold, of the JSON that takes longest to read."""
+    body = json.dumps([{"id": n, "name": f"item {n}", "tags": ["a", "b"]} for n in range(int(280_000 * scale))])
+    answer = f"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()
+
+    class Partner(asyncio.Protocol):
+        def connection_made(self, transport):
+            self.transport = transport
+
+        def data_received(self, _request):
+            self.transport.write(answer)
+
+    with closing(await asyncio.get_running_loop().create_server(Partner, "127.0.0.1", 0)) as server:
+        call = f"{{url: 'http://127.0.0.1:{server.sockets[0].getsockname()[1]}', max_response: 16MiB}}"
+        flow = f"on: webhook\nlimits: {{concurrent_runs: 1}}\nsteps: [http: {call}]"
+        return f"{len(body) / 1e6:.1f} MB each, {await beside({'loud.yaml': flow}, partial(keep_running, 1))}"
 
 
 def probe(url, token):
@@ -167,12 +276,13 @@ def probe(url, token):
     async def one_by_one():
         sink, connection, acks, times = await Sink().start(), await daemon.connect(), [], []
         daemon.api("PUT", "/api/flows/quiet", flows_for(sink)["pipeline.yaml"].encode())
-        for number in range(510):
+        for number in range(PROBES):
             sent = time.time()
             assert await connection.post("/hooks/quiet", BODY % number) == 202
             acks.append((time.time() - sent) * 1000)
             await sink.wait(number + 1)
             times.append((sink.arrivals[number] - sent) * 1000)
+            await asyncio.sleep(0.005)
         return acks[10:], times[10:]
 
     return uvloop.run(one_by_one())
@@ -183,7 +293,7 @@ def spread(times):
 
 
 async def main():
-    cases = {case.__name__: case for case in (store, finding, rehearsal, flows, waits, flood)}
+    cases = {case.__name__: case for case in (store, finding, rehearsal, start, flows, keys, waits, flood, loop, reply)}
     for name in [name for name in sys.argv[1:] if name != "--tenth"] or cases:
         print(f"{name}: {await cases[name](await Sink().start(), 0.1 if '--tenth' in sys.argv else 1)}")
 

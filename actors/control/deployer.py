@@ -64,7 +64,7 @@ class Deployer:
                 folder = Path(os.path.realpath(self.folder))  # once, so that all files are of one release
                 settings = read_settings(folder, reading)
                 site = self._site(settings[0] if settings else catalog.settings)
-                read_flows(folder, flow_files(folder, site.settings), site, reading, files)
+                read_flows(folder, flow_files(folder, site.settings), site, reading, catalog.flows.values())
             except OSError as error:
                 message = f"{error.filename} cannot be read ({error.strerror}), so nothing was deployed"
                 raise Refusal(409, "workspace_unreadable", message) from None

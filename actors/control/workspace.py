@@ -1,15 +1,15 @@
 """Reads a workspace folder: its settings and its flow files."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ...engine.flows.loader import Site, load_flow
+from ...engine.flows.loader import Site, load_flow, would_load_as
 from ...engine.reading.document import MAX_FILE_BYTES, InvalidDocument, Problem, decode
 from ...engine.settings.workspace import Settings, load_settings
 from ...storage.store import STORE_FILE
-from ..state.catalog import Candidate
+from ..state.catalog import Candidate, Deployed
 
 SETTINGS_FILES = ("fuseway.yaml", "fuseway.yml")
 _FOREIGN_FOLDERS = {"node_modules", "__pycache__", "__MACOSX"}
@@ -108,21 +108,25 @@ def read_workspace(folder: Path, files: list[Path], reading: Reading) -> tuple[S
 
 
 def read_flows(
-    folder: Path, files: list[Path], site: Site, reading: Reading, owners: dict[str, str | None] | None = None
+    folder: Path, files: list[Path], site: Site, reading: Reading, deployed: Collection[Deployed] = ()
 ) -> None:
-    """Of two files with one flow name, the one that `owners` gives for it wins, else the first."""
+    """Of two files with one flow name, the one that is deployed wins, else the first."""
+    owners = {one.record.name: one.record.file for one in deployed}
+    loaded = {(one.record.file, one.source): one.flow for one in deployed}
     by_name: dict[str, list[Candidate]] = {}
     for path in files:
         file = os.fsencode(path.relative_to(folder)).decode(errors="replace")
         try:
             source = read_text(path)
-            flow = load_flow(source, path.stem, site)
+            flow = loaded.get((file, source))
+            if flow is None or not would_load_as(flow, path.stem, site):
+                flow = load_flow(source, path.stem, site)
         except InvalidDocument as invalid:
             reading.complain(file, invalid)
         else:
             by_name.setdefault(flow.name, []).append(Candidate(flow, source, file))
     for name, rivals in by_name.items():
-        winner = next((rival for rival in rivals if rival.file == (owners or {}).get(name)), rivals[0])
+        winner = next((rival for rival in rivals if rival.file == owners.get(name)), rivals[0])
         reading.candidates.append(winner)
         message = f"{winner.file} holds a flow named '{name}' too; give one of them another 'name'"
         for rival in rivals:

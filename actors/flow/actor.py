@@ -7,7 +7,7 @@ from typing import Any
 from ...engine.data.errors import Refusal
 from ...engine.data.values import pack
 from ...engine.guards.scheduler import Decisions, Scheduler
-from ...storage.tables import batches
+from ...storage.tables import batches, runs
 from ..base import clock
 from ..base.actor import Actor, Mailbox
 from ..state.context import HostContext
@@ -27,7 +27,7 @@ from ..state.messages import (
 )
 from ..transitions.intake import accept, batching
 from ..transitions.runs import guard_actions, leases
-from ..transitions.runs.snapshot import take_snapshot
+from ..transitions.runs.snapshot import blank_snapshot, take_snapshot
 from .breakers import FlowBreakers
 
 _QUIET_RUNS = 4
@@ -51,7 +51,14 @@ class FlowActor(Actor[FlowMessage]):
     def begin(self) -> None:
         self._restored, self._copy = False, self._copy_in_store()
         self._to_gather.clear()
-        self._host.mail.writer.post(Job(take_snapshot, (self._name, self), partial(_post_error, self.mailbox)))
+        host, name = self._host, self._name
+        blank = name in host.mail.blank
+        host.mail.blank.discard(name)
+        if blank and not host.cluster.replicates(host.catalog.known[name]):  # a log brings runs without notices
+            with host.store.reading() as tx:
+                self._restore(blank_snapshot(tx, name, self))
+        else:
+            host.mail.writer.post(Job(take_snapshot, (name, self), partial(_post_error, self.mailbox)))
 
     def handle(self, messages: list[FlowMessage]) -> None:
         host, now = self._host, clock.now()
@@ -136,9 +143,8 @@ class FlowActor(Actor[FlowMessage]):
         return []
 
     def _restore(self, snapshot: Snapshot) -> None:
-        scheduler = self._scheduler = Scheduler(self._host.catalog.known[self._name].rules, snapshot.scheduler)
-        for key, run in snapshot.held_keys.items():
-            scheduler.queue.hold_key(key, run)
+        rules = self._host.catalog.known[self._name].rules
+        scheduler = self._scheduler = Scheduler(rules, self._stored_holder, snapshot.scheduler)
         for ticket in snapshot.queued:
             scheduler.restore(ticket)
             scheduler.release(ticket.queued_at)
@@ -147,6 +153,10 @@ class FlowActor(Actor[FlowMessage]):
         scheduler.catch_up(snapshot.pause.since if snapshot.pause else None, clock.now())
         self._breakers = FlowBreakers(self._host, self._name, snapshot.breakers)
         self._restored = True
+
+    def _stored_holder(self, key: str) -> str | None:
+        with self._host.store.reading() as tx:
+            return runs.holder_of_key(tx, self._name, key)
 
     def _receive(self, message: FlowMessage, now: float) -> None:
         scheduler = self._scheduler

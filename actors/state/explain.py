@@ -269,7 +269,7 @@ class Explainer:
             summary, facts, advised = self.flow(run.flow)
             return Explanation(f"{about} is held", [f"{summary}.", *facts], advised)
         deployed, running = self._catalog.known[run.flow], counts.get(self._tx, "runs", run.flow, "running")
-        if (holder := runs.holder_of_key(self._tx, run)) not in (None, run.id):
+        if (holder := runs.holder_of_key(self._tx, run.flow, run.key)) not in (None, run.id):
             why = f"the run {holder} has the same key and has not ended"
         elif running >= deployed.limits.concurrent_runs and not deployed.flow.root:
             why = f"{running} are running, which is all that concurrent_runs allows"

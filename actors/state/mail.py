@@ -21,6 +21,11 @@ class Mail:
         self.connections: Mailbox[Any] = Mailbox("connections")
         self.retention: Mailbox[Any] = Mailbox("retention")
         self.flows: dict[str, Mailbox[FlowMessage]] = {}
+        """A flow gets its mailbox, and its actor's thread, when there is first something for it."""
+        self.rest_are_blank = False
+        """Every flow that had work in the store at the start has its mailbox."""
+        self.blank: set[str] = set()
+        """Flows whose actor is yet to begin, and will find the news of every unfinished run in its mailbox."""
         self.start_flow_actor = start_flow_actor
         self._adding_flow = threading.Lock()
 
@@ -29,6 +34,8 @@ class Mail:
         if mailbox is None:
             with self._adding_flow:
                 if (mailbox := self.flows.get(flow)) is None:
+                    if self.rest_are_blank:
+                        self.blank.add(flow)
                     mailbox = self.flows[flow] = Mailbox(f"flow {flow}")
                     self.start_flow_actor(flow, mailbox)
         return mailbox

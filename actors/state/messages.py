@@ -78,7 +78,6 @@ class Snapshot(NamedTuple):
     queued: list[Ticket]
     running: list[str]
     in_outage: set[str]
-    held_keys: dict[str, str]
     pause: Pause | None
     scheduler: Any
     breakers: Any

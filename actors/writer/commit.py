@@ -159,7 +159,8 @@ class Commit:
         self.timings.expect_flows(set(catalog.flows))
         mail.pool.post(Reload())
         self.cluster.wake("homes")
-        for mailbox in (mail.retention, mail.mqtt, mail.notifier, *map(mail.flow, catalog.flows | old.flows)):
+        in_use = filter(None, map(mail.flows.get, catalog.flows | old.flows))
+        for mailbox in (mail.retention, mail.mqtt, mail.notifier, *in_use):
             mailbox.wake()
 
     def write(self) -> None:

@@ -5,6 +5,7 @@ Jinja's lexer sees only what is inside the braces: it would change line ends, an
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 from jinja2 import Environment, TemplateSyntaxError, nodes
 from jinja2.parser import Parser
@@ -72,6 +73,7 @@ def _closing_braces(text: str, start: int) -> int:
     raise ExpressionError(f"`{shorten(text[start:])}` has no closing }}}}")
 
 
+@lru_cache(maxsize=256)  # flows repeat their expressions, and no tree is changed
 def parse(written: str) -> Parsed:
     written = written.strip()
     if not written:

@@ -45,6 +45,7 @@ class Flow(Model):
     on_failure: Annotated[Literal["inbox_and_email", "inbox", "email", "none"], AnyCase] = "inbox_and_email"
     # The loader fills these in.
     name_line: int = Field(1, exclude=True)
+    names_itself: bool = Field(False, exclude=True)
     by_place: dict[str, Step] = Field({}, exclude=True)
     secrets: dict[str, int] = Field({}, exclude=True)
     """With the line on which each is first read."""

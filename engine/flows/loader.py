@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from ..data.errors import suggest
@@ -43,7 +44,7 @@ def load_flow(source: str, default_name: str, site: Site | None = None) -> Flow:
     if document.value is None:
         raise InvalidDocument(Problem(1, "the file is empty; a flow needs 'steps'"))
     flow = read_model(Flow, document)
-    flow.name_line = document.line(("name",))
+    flow.name_line, flow.names_itself = document.line(("name",)), bool(flow.name)
     flow.numbers = {path: (document.line(path), written) for path, written in document.numbers.items()}
     linker = _Linker(flow, document)
     try:
@@ -58,6 +59,31 @@ def load_flow(source: str, default_name: str, site: Site | None = None) -> Flow:
     versioned = sorted((key, value) for key, value in document.value.items() if key not in ("limits", "name"))
     flow.fingerprint = hashlib.sha256(pack(versioned)).hexdigest()
     return flow
+
+
+def _misfits(flow: Flow, site: Site) -> Iterator[tuple[Step | None, Path, str]]:
+    """What the site does not allow, each with its path inside a step, or else inside the file."""
+    most = site.settings.limits_of(flow.limits).call_attempts
+    for name in site.settings.locked(flow.limits):
+        allowed = f"{getattr(site.settings.limits, name):,}".removesuffix(".0")
+        yield None, ("limits", name), f"{name}: the settings lock this at {allowed}; a flow may only tighten it"
+    if flow.durability == "replicated" and site.settings_known and not (site.settings.cluster and site.joined):
+        yield None, ("durability",), "'durability: replicated' needs a host that started with the setting 'cluster'"
+    for step in flow.all_steps():
+        for why in step.check(site.settings) if site.settings_known else ():
+            yield step, (step.kind,), why
+        if isinstance(step, CallStep) and step.options.retry and step.options.retry.attempts > most:
+            message = f"attempts: retry may ask for at most {most}, the limit call_attempts"
+            yield step, (step.kind, "retry", "attempts"), message
+    for path, inbound in flow.on.inbound() if site.beyond_loopback else ():
+        if not inbound.auth and (not isinstance(inbound, Device) or inbound.takes_http(beyond_loopback=True)):
+            message = f"this host listens beyond loopback, so the {path[1]} needs 'auth'; 'auth: none' leaves it open"
+            yield None, path, message
+
+
+def would_load_as(flow: Flow, default_name: str, site: Site) -> bool:
+    """Whether `load_flow` would give this flow again for the text that it came from."""
+    return not flow.unloadable and (flow.names_itself or flow.name == default_name) and not any(_misfits(flow, site))
 
 
 def stand_in(source: str, name: str, why: InvalidDocument) -> Flow:
@@ -131,27 +157,8 @@ class _Linker:
         self._check_names(step, path, names)
 
     def check_against(self, site: Site) -> None:
-        flow = self._flow
-        most = site.settings.limits_of(flow.limits).call_attempts
-        for name in site.settings.locked(flow.limits):
-            allowed = f"{getattr(site.settings.limits, name):,}".removesuffix(".0")
-            self.refuse(("limits", name), f"{name}: the settings lock this at {allowed}; a flow may only tighten it")
-        if flow.durability == "replicated" and site.settings_known and not (site.settings.cluster and site.joined):
-            self.refuse(
-                ("durability",), "'durability: replicated' needs a host that started with the setting 'cluster'"
-            )
-        for step in flow.all_steps():
-            for why in step.check(site.settings) if site.settings_known else ():
-                self.refuse((*self._paths[step.place], step.kind), why)
-            if isinstance(step, CallStep) and step.options.retry and step.options.retry.attempts > most:
-                path = (*self._paths[step.place], step.kind, "retry", "attempts")
-                self.refuse(path, f"attempts: retry may ask for at most {most}, the limit call_attempts")
-        for path, inbound in flow.on.inbound() if site.beyond_loopback else ():
-            if not inbound.auth and (not isinstance(inbound, Device) or inbound.takes_http(beyond_loopback=True)):
-                message = (
-                    f"this host listens beyond loopback, so the {path[1]} needs 'auth'; 'auth: none' leaves it open"
-                )
-                self.refuse(path, message)
+        for step, path, message in _misfits(self._flow, site):
+            self.refuse((*self._paths[step.place], *path) if step else path, message)
 
     def _link_steps(self, steps: list[Step], path: Path, around: _Surroundings) -> None:
         around = replace(around, jump_targets=around.jump_targets | {step.id for step in steps if step.id})

@@ -9,7 +9,7 @@ from ..records.runs import ENDED, Ticket
 from ..settings.limits import Limits
 from .age import AgeClock
 from .failure_streak import FailureStreak
-from .flow_queue import FRESH, FROM_INSIDE, REPLAYED, RESUMING, RETRIED, FlowQueue
+from .flow_queue import FRESH, FROM_INSIDE, REPLAYED, RESUMING, RETRIED, FlowQueue, StoredHolder
 from .pace import Pace
 from .saturation import Saturation
 from .start_rate import StartRate
@@ -56,9 +56,9 @@ class Decisions:
 class Scheduler:
     """Tell it what happened, then call `decide`; call that again by `wake_at`."""
 
-    def __init__(self, rules: Rules, saved: Any = None) -> None:
+    def __init__(self, rules: Rules, stored_holder: StoredHolder, saved: Any = None) -> None:
         self.rules = rules
-        self.queue = FlowQueue()
+        self.queue = FlowQueue(stored_holder)
         self.running: set[str] = set()
         self.in_outage: set[str] = set()
         """Runs that parked for a server. They count towards `backlog` until they go on."""
@@ -176,7 +176,7 @@ class Scheduler:
         self._free_slot(run)
         (self.in_outage.add if for_outage else self.in_outage.discard)(run)
         if status is not None and status not in ENDED:
-            return self.queue.remove(run)
+            return self.queue.park(run)
         self.queue.forget(run)
         length = self._streak.length
         if status and self._streak.trips(status, self.rules.limits.failures_in_a_row) and not self.paused:
@@ -205,7 +205,7 @@ class Scheduler:
     def _could_start_at_once(self, ticket: Ticket) -> bool:
         """Such a message adds nothing to the backlog, so another flow's flood does not turn it away."""
         held = self.paused or self.stopped or self.idle or self.in_outage
-        blocked = held or self.gathered is not None or self.rules.start_interval_s or self.queue.holder_of(ticket.key)
+        blocked = held or self.gathered is not None or self.rules.start_interval_s or self.queue.is_taken(ticket.key)
         return not blocked and self._has_slot() and self.queue.head(FRESH) is None
 
     def decide(self, now: float) -> Decisions:

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -12,6 +13,7 @@ from ruamel.yaml.nodes import MappingNode, ScalarNode, SequenceNode
 
 from ..data.units import format_size
 from ..data.values import MAX_DEPTH, Json, as_text, to_value
+from . import quick_yaml
 
 Path = tuple[str | int, ...]
 
@@ -20,6 +22,7 @@ FILE_TAG = "!file"
 _MAX_NODES = 100_000
 _MAX_EXPANDED_TEXT = 8 * MAX_FILE_BYTES
 _TAG = "tag:yaml.org,2002:"
+_CONSTRUCTOR = YAML(typ="safe", pure=True).constructor  # for scalars, of which it keeps nothing
 _QUOTE_EXPRESSION = 'a value that starts with {{ must be quoted, like "{{ input.id }}"'
 _NO_BREAK_SPACE = "this line holds a no-break space, as text copied from a page can; type a plain space"
 _HINTS = (
@@ -87,6 +90,13 @@ def decode(data: bytes) -> str:
 
 def read_document(text: str, read_file: Callable[[str], Json] | None = None) -> Document:
     """With `read_file`, which may raise ValueError, `!file NAME` stands for what it gives."""
+    if root := quick_yaml.compose(text):
+        with suppress(InvalidDocument):  # each mistake is worded from one parser's reading
+            return _Builder(text, read_file).document(root)
+    return _Builder(text, read_file).document(_compose(text))
+
+
+def _compose(text: str) -> Any:
     if directive := re.search(r"\A(?:[ \t]*(?:#.*)?\r?\n)*%YAML(?! 1\.2)", text):
         raise InvalidDocument(Problem(directive[0].count("\n") + 1, "only YAML 1.2 is read; remove the %YAML line"))
     yaml = YAML(typ="safe", pure=True)
@@ -100,8 +110,7 @@ def read_document(text: str, read_file: Callable[[str], Json] | None = None) -> 
         raise InvalidDocument(Problem(1, f"this is not valid YAML: {error}")) from None
     if len(roots) > 1:
         raise _invalid(roots[1], "a second YAML document starts here; put it in a file of its own")
-    builder = _Builder(yaml, text, read_file)
-    return Document(builder.build(roots[0], ()) if roots else None, builder.lines, builder.numbers, builder.blocks)
+    return roots[0] if roots else None
 
 
 def _syntax_problem(error: YAMLError, text: str) -> Problem:
@@ -156,13 +165,15 @@ def _invalid(node: Any, message: str) -> InvalidDocument:
 class _Builder:
     """Expands aliases under a budget, which a few lines of YAML could otherwise turn into gigabytes."""
 
-    def __init__(self, yaml: YAML, source: str, read_file: Callable[[str], Json] | None) -> None:
+    def __init__(self, source: str, read_file: Callable[[str], Json] | None) -> None:
         self._source, self._read_file = source, read_file
         self.lines: dict[Path, int] = {}
         self.numbers: dict[Path, str] = {}
         self.blocks: dict[Path, int] = {}
-        self._constructor = yaml.constructor
         self._nodes = self._text = 0
+
+    def document(self, root: Any) -> Document:
+        return Document(self.build(root, ()) if root else None, self.lines, self.numbers, self.blocks)
 
     def build(self, node: Any, path: Path, depth: int = 0) -> Json:
         self._nodes += 1
@@ -216,7 +227,7 @@ class _Builder:
         try:
             if tag in ("str", "timestamp", "value"):
                 return to_value(node.value)
-            value = self._constructor.construct_object(node)
+            value = _CONSTRUCTOR.yaml_constructors[node.tag](_CONSTRUCTOR, node)
         except (ValueError, KeyError, IndexError) as error:
             raise _invalid(node, f"this value cannot be read: {error}") from None
         if isinstance(value, float) and not math.isfinite(value):

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Annotated, Any, TypeVar
 
 import regex
@@ -24,6 +25,7 @@ from ..expressions import (
 from .document import Document, InvalidDocument, Path, Problem
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_PLAIN = {type(None), str, int, float, bool}
 _MAX_PROBLEMS = 20
 _EXPECTED = {
     "string": "text",
@@ -51,7 +53,7 @@ class Model(BaseModel):
 
     @classmethod
     def written_keys(cls) -> list[str]:
-        return [field.alias or name for name, field in cls.model_fields.items() if not field.exclude]
+        return list(_written_keys(cls))
 
     @classmethod
     def expand(cls, written: Json) -> Json:
@@ -89,14 +91,26 @@ class Model(BaseModel):
 
     def templates(self) -> Iterator[tuple[Path, Template]]:
         """Every template in this model and the models in it, but not in the steps of its body."""
-        for name, field in type(self).model_fields.items():
-            value, key = getattr(self, name), field.alias or name
+        for name, key in _keys(type(self)):
+            if type(value := getattr(self, name)) in _PLAIN:
+                continue
             parts = [((key, at), one) for at, one in enumerate(value)] if isinstance(value, list) else [((key,), value)]
             for here, part in parts:
                 if isinstance(part, Template):
                     yield here, part
                 elif isinstance(part, Model) and not hasattr(part, "place"):
                     yield from (((*here, *path), template) for path, template in part.templates())
+
+
+@cache
+def _keys(model: type[Model]) -> list[tuple[str, str]]:
+    """Each field's name, and its key in a file."""
+    return [(name, field.alias or name) for name, field in model.model_fields.items()]
+
+
+@cache
+def _written_keys(model: type[Model]) -> list[str]:
+    return [key for name, key in _keys(model) if not model.model_fields[name].exclude]
 
 
 M = TypeVar("M", bound=Model)

@@ -31,6 +31,10 @@ def get_state(tx: Tx, flow: str, part: str) -> Any:
     return tx.load(Table.GUARDS, key(flow, part))
 
 
+def has_state(tx: Tx, flow: str, part: str) -> bool:
+    return tx.get(Table.GUARDS, key(flow, part)) is not None
+
+
 def put_state(tx: Tx, flow: str, part: str, packed: bytes) -> None:
     tx.put(Table.GUARDS, key(flow, part), packed)
 

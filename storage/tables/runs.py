@@ -32,7 +32,8 @@ def _salvage(tx: Tx, run_id: str) -> Run | None:
     message = "the run's record is damaged, so how far it came is not known"
     run.error = {"code": "unreadable", "message": message, "step": None}
     run.ended_at = run.accepted_at if run.ended else None
-    run.key = next((held for held, holder in held_keys(tx, run.flow).items() if holder == run_id), None)
+    held_keys = tx.scan(Table.KEYS, prefix(run.flow))
+    run.key = next((held.decode() for held, holder in held_keys if holder.decode() == run_id), None)
     its_letters = (dead_letters.get(tx, found) for found in dead_letters.ids(tx, [run.flow], LETTER_REASONS))
     run.letter = next((letter.id for letter in its_letters if letter and letter.run == run_id), None)
     run.journal_parts = sum(1 for _ in tx.keys(Table.JOURNALS, prefix(run_id)))
@@ -75,22 +76,18 @@ def ids(
     return merged_ids(tx, Table.RUN_INDEX, product(flows, statuses), after=after, backwards=backwards)
 
 
-def held_keys(tx: Tx, flow: str) -> dict[str, str]:
-    return {held.decode(): run.decode() for held, run in tx.scan(Table.KEYS, prefix(flow))}
-
-
 def hold_key(tx: Tx, run: Run) -> None:
     if run.key:
         tx.put(Table.KEYS, key(run.flow, run.key), run.id.encode())
 
 
-def holder_of_key(tx: Tx, run: Run) -> str | None:
-    holder = tx.get(Table.KEYS, key(run.flow, run.key)) if run.key else None
+def holder_of_key(tx: Tx, flow: str, held: str | None) -> str | None:
+    holder = tx.get(Table.KEYS, key(flow, held)) if held else None
     return holder.decode() if holder else None
 
 
 def release_key(tx: Tx, run: Run) -> None:
-    if run.key and holder_of_key(tx, run) == run.id:
+    if run.key and holder_of_key(tx, run.flow, run.key) == run.id:
         tx.delete(Table.KEYS, key(run.flow, run.key))
 
 

@@ -20,13 +20,16 @@ class Flow:
     """Drives a Scheduler as a flow's actor does. Runs are numbered in order of arrival."""
 
     def __init__(self, root=False, interval_s=None, rejects=False, overflow="drop", **limits):
-        self.scheduler = Scheduler(Rules(Limits(**limits), root, interval_s, "reject" if rejects else overflow))
+        self.stored_keys = {}
+        rules = Rules(Limits(**limits), root, interval_s, "reject" if rejects else overflow)
+        self.scheduler = Scheduler(rules, self.stored_keys.get)
         self.now, self.tickets, self.saved = 1_800_000_000.0, {}, pack(None)
         self.started, self.dropped, self.hits, self.tripped = [], {}, Counter(), Counter()
 
     def decide(self):
         decisions = self.scheduler.decide(self.now)
         self.started += decisions.starts
+        self.stored_keys |= {self.tickets[run].key: run for run in decisions.starts if run in self.tickets}
         self.dropped.update(decisions.drops)
         self.hits += decisions.hits
         self.tripped += decisions.tripped
@@ -48,6 +51,8 @@ class Flow:
         return guard
 
     def leave(self, run, status="completed"):
+        if status != "waiting" and run in self.tickets and self.stored_keys.get(self.tickets[run].key) == run:
+            del self.stored_keys[self.tickets[run].key]
         self.scheduler.leave(run, status, self.now)
         self.decide()
 
@@ -74,7 +79,7 @@ class Flow:
         self.decide()
 
     def restart(self, outage_s=0, paused_since=None):
-        old, self.scheduler = self.scheduler, Scheduler(self.scheduler.rules, unpack(self.saved))
+        old, self.scheduler = self.scheduler, Scheduler(self.scheduler.rules, self.stored_keys.get, unpack(self.saved))
         self.now += outage_s
         for ticket in old.queue.tickets():
             self.scheduler.restore(ticket)

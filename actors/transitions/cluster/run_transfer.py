@@ -126,7 +126,8 @@ def import_run(commit: Commit, export: RunExport) -> Run:
     start_timing(commit, run)
     commit.move(run, "queued")
     if run.version is not None:
-        runs.hold_key(commit.tx, run)
+        if not runs.holder_of_key(commit.tx, run.flow, run.key):  # or it would overtake a run that is parked here
+            runs.hold_key(commit.tx, run)
         answering.forget_after(commit, run.id, run.accepted_at + run.known_for_s)
         match_version(commit, run, run.version, version and from_row(flows.Version, version))
     elif commit.catalog.known[run.flow].flow.expect_every:
