@@ -28,7 +28,7 @@ class FlowQueue:
         self.replays: OrderedDict[str, Ticket] = OrderedDict()
         """Those that a person sent back. A stop can expire them again, but a full queue does not undo the replay."""
         self._holders: dict[str, str] = {}
-        """By key, the run that has started and not ended. A parked one is here only if others have queued for its key."""
+        """By key, the run that has started and not ended. A parked one is here only if others queued behind it."""
         self._held_keys: dict[str, str] = {}
         self._lines: dict[str, list[tuple[str, str]]] = {}
         """By key, a heap of the other runs. One that is retried gets back its place in the order of arrival."""

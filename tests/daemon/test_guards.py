@@ -190,6 +190,7 @@ def test_a_root_flow_alerts_once_where_another_would_pause_and_cannot_loop_at_fu
 
 def test_a_flow_whose_actor_is_past_its_restart_budget_is_paused(daemon):
     daemon.start(fragile="steps: []", faults=["broken_flow_actors"])
+    daemon.post("/api/flows/fragile/resume")  # its actor starts with its first message
     assert_paused(daemon, "fragile", "crashes")
 
     daemon.restart()

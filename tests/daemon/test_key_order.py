@@ -38,6 +38,19 @@ def test_order_holds_through_a_clock_that_is_set_back_and_a_restart(daemon, part
     assert finished(partner) == [0, 1]
 
 
+def test_a_parked_run_keeps_its_key_though_only_the_store_remembers(daemon):
+    daemon.start(keyed="key: input\nsteps: [wait: 1h]")
+    holders = [daemon.wait(daemon.trigger("keyed", key), "waiting")["id"] for key in "ab"]
+    followers = [daemon.trigger("keyed", "a")]
+    daemon.restart()
+    followers.append(daemon.trigger("keyed", "b"))
+    daemon.wait(daemon.trigger("keyed", "c"), "waiting")
+    for holder, follower in zip(holders, followers, strict=True):
+        assert daemon.run(follower)["status"] == "queued"
+        daemon.post(f"/api/runs/{holder}/cancel")
+        daemon.wait(follower, "waiting")
+
+
 def test_the_next_run_waits_for_the_call_of_a_cancelled_one(daemon, partner):
     partner.hold("/first")
     daemon.start(keyed=KEYED, other="steps: [http: PARTNER/other]")

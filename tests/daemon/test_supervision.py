@@ -33,6 +33,7 @@ def test_a_flow_actor_that_crashes_comes_back_with_its_queue_and_its_slots(daemo
 def test_a_flow_actor_past_its_restart_budget_leaves_the_other_flows_running(daemon):
     (daemon.root / "always flow queue").touch()
     daemon.start(queue=QUEUE, nap=NAP, faults=["crashing_actors"])
+    daemon.post("/api/flows/queue/pause")  # its actor starts with its first message
 
     until(lambda: "the actor of the flow queue keeps crashing" in daemon.log)
 

@@ -8,7 +8,18 @@ from fuseway.engine.reading.document import InvalidDocument, read_document
 
 EXAMPLES = [file.read_text() for file in Path(__file__).parents[2].glob("examples/**/*.yaml")]
 OPENINGS = ["", "a: ", "a: [", "a: {", "- ", "a: |\n", "a: >\n ", 'a: "']
-PIECES = [*":-?[]{},#|>'\"\\\n\t &*!%a1é😀\xa0\x85\u2028~", ": ", "- ", "\n  ", "b: ", " #", "|+\n", "\r\n", "no", "1e3"]
+PIECES = [
+    *":-?[]{},#|>'\"\\\n\t &*!%a1é😀\xa0\x85\u2028~",
+    ": ",
+    "- ",
+    "\n  ",
+    "b: ",
+    " #",
+    "|+\n",
+    "\r\n",
+    "no",
+    "1e3",
+]
 
 
 def outcome(text):
