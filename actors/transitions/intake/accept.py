@@ -26,9 +26,7 @@ def accept(commit: Commit, message: Message, send: Callable[[Commit, Run, Messag
     Its flow's actor has already queued it, unless `send` passes it on.
     """
     check_home(commit, commit.catalog.get(message.flow))  # it may have been removed since the route looked
-    identity = message.identity
-    if identity and identity.may_repeat and (first := dedupe.get(commit.tx, message.flow, identity.digest, commit.now)):
-        events.repeat(commit, message)
+    if first := _take_as_repeat(commit, message):
         return first.run
     run = _store(commit, message)
     if send:
@@ -36,6 +34,14 @@ def accept(commit: Commit, message: Message, send: Callable[[Commit, Run, Messag
     else:
         commit.fresh_inputs[message.run] = message.packed
     return message.run
+
+
+def _take_as_repeat(commit: Commit, message: Message) -> dedupe.Seen | None:
+    identity = message.identity
+    if identity and identity.may_repeat and (first := dedupe.get(commit.tx, message.flow, identity.digest, commit.now)):
+        events.repeat(commit, message)
+        return first
+    return None
 
 
 def check_home(commit: Commit, deployed: Deployed) -> None:
@@ -65,6 +71,8 @@ def deliver(commit: Commit, deployed: Deployed, given: Json, kind: str, context:
 def keep_refused(commit: Commit, message: Message, refusal: Refusal) -> str:
     """Keeps, as a dead letter, input whose sender cannot be asked to send it again."""
     check_home(commit, commit.catalog.known[message.flow])
+    if first := _take_as_repeat(commit, message):  # which was not yet on disk when this one was refused
+        return first.run
     if refusal.code == "msg_too_big":
         events.hit(commit, message.flow, "message_size")
     reason = "backlog" if refusal.status == 429 else "rejected"
