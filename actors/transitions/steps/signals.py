@@ -44,7 +44,7 @@ def take(effect: Effect, *, name: str, deadline: float | None) -> Json:
     commit, run = effect.commit, effect.run
     own = signals.for_wait(name, wait_id(run, effect.position))
     signal = signals.first(commit.tx, run.id, own) or signals.first(commit.tx, run.id, name)
-    if signal and (deadline is None or signal.at <= deadline):
+    if signal and (deadline is None or min(signal.at, commit.now) <= deadline):  # the clock may have been set back
         signals.delete(commit.tx, run.id, signal)
         return {"data": signal.data, "timed_out": False}
     return {"data": None, "timed_out": True} if deadline is not None and commit.now >= deadline else None
