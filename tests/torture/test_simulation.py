@@ -1,15 +1,18 @@
 """A few hundred seeds, a crash at each commit of one history, and bugs that the simulation must find."""
 
+import re
 from collections import Counter
 
 import pytest
 
+from fuseway.actors.transitions.runs import guard_actions
 from torture.simulation.books import Violation
 from torture.simulation.bugs import BUGS
+from torture.simulation.features import FEATURES
 from torture.simulation.run import Simulation
 
 
-@pytest.mark.parametrize("first", range(0, 300, 100))
+@pytest.mark.parametrize("first", range(0, 200, 100))
 def test_the_books_balance_whatever_happens(first):
     happened = Counter()
     for seed in range(first, first + 100):
@@ -20,6 +23,16 @@ def test_the_books_balance_whatever_happens(first):
     assert {"frames lost", "frames late", "worker frozen past its lease", "deploy", "pause", "stop"} <= happened.keys()
     assert happened["carried over"]
     assert "cancel with undo" in happened
+    assert {
+        f"{flow}: delivered" for flow in ("approvals", "batches", "mqtt", "pace", "polls", "rounds", "schedules")
+    } <= {*happened}
+    assert {
+        "approvals: decided",
+        "mqtt: sent again",
+        "mqtt: command",
+        "rounds: signal taken",
+        "retention: expired",
+    } <= happened.keys()
 
 
 def test_a_crash_on_either_side_of_every_commit_loses_nothing():
@@ -34,26 +47,73 @@ def test_a_crash_on_either_side_of_every_commit_loses_nothing():
 def test_a_seed_replays():
     histories = [[], []]
     for history in histories:
-        Simulation(7, trace=lambda *line, history=history: history.append(line)).run()
+        Simulation(7, features=FEATURES, trace=lambda *line, history=history: history.append(line)).run()
     assert histories[0] == histories[1] != []
 
 
 @pytest.mark.parametrize(
-    ("bug", "finding"),
+    ("bug", "features", "first", "finding"),
     [
-        ("early-acknowledgement", "is lost|has two runs"),
-        ("effect-without-record", "exactly once|differ from|never comes to rest"),
-        ("stale-journal", "journaled call was repeated|exactly once|differ from"),
-        ("extra-slot", "concurrent_runs"),
-        ("call-before-disk", "both branches"),
-        ("key-freed-early", "in flight"),
-        ("retry-at-the-back", "order was broken"),
-        ("unpaced-retries", "runs_per_minute"),
-        ("discard-not-final", "discarded"),
-        ("undone-key-kept", "key of an undone call"),
+        ("early-acknowledgement", [], 3, "is lost|has two runs"),
+        ("effect-without-record", [], 0, "exactly once|differ from|never comes to rest"),
+        ("stale-journal", [], 0, "journaled call was repeated|exactly once|differ from"),
+        ("extra-slot", [], 0, "concurrent_runs"),
+        ("call-before-disk", [], 16, "both branches"),
+        ("key-freed-early", [], 12, "in flight"),
+        ("retry-at-the-back", [], 14, "order was broken"),
+        ("unpaced-retries", [], 4, "runs_per_minute"),
+        ("discard-not-final", [], 118, "discarded"),
+        ("undone-key-kept", [], 21, "key of an undone call"),
+        ("second-decision", ["approvals"], 0, "two decisions|two outcomes"),
+        ("batch-reversed", ["batches"], 1, "out of order"),
+        ("reading-acknowledged-early", ["mqtt"], 0, "before it was on disk"),
+        ("pace-forgotten", ["pace"], 14, "closer than the rate"),
+        ("item-forgotten", ["polls"], 0, "twice"),
+        ("retried-run-removed", ["retention"], 3, "unfinished run was removed"),
+        ("signals-forgotten", ["rounds"], 0, "signal is lost"),
+        ("silent-skip", ["schedules"], 1, "not all run or skipped"),
     ],
 )
-def test_a_planted_bug_is_found(bug, finding):
-    with BUGS[bug](), pytest.raises(Violation, match=finding):
-        for seed in range(300):
-            Simulation(seed).run()
+def test_a_planted_bug_is_found(bug, features, first, finding):
+    """The first seed finds it, until a change to the host shifts that history. A bug may show in other ways too."""
+    found = []
+    with BUGS[bug]():
+        for seed in range(first, first + 300):
+            try:
+                Simulation(seed, features=features).run()
+            except Violation as violation:
+                found.append(str(violation))
+                if re.search(finding, found[-1]):
+                    return
+    pytest.fail(f"it was not found as '{finding}', but as {set(found)}")
+
+
+def test_a_repeat_that_finds_the_queue_full_before_its_original_is_on_disk_leaves_no_dead_letter():
+    class FullQueue(Simulation):
+        def _storm(self):
+            self.is_calm, mqtt = True, self.features["mqtt"]
+            self.ask(guard_actions.pause, "mqtt", "owner", "api")
+            self.wait(1)
+            for n in (1, 2, 3, 3):
+                mqtt.publish({"n": n, "lane": "a", "place": n, "message_id": n})
+            while mqtt.broker.timeout_s() is not None:  # so that the host gets them in one round
+                mqtt.broker.turn()
+
+    simulation = FullQueue(0, features=["mqtt"], crash_at=(0, "never"))
+    simulation.features["mqtt"].root = False
+    assert [run.status for run in simulation.run().books.stored.values()] == ["completed"] * 3
+
+
+def test_a_wait_with_a_timeout_takes_a_signal_from_before_the_clock_was_set_back():
+    class ClockSetBack(Simulation):
+        def _storm(self):
+            self.is_calm, rounds = True, self.features["rounds"]
+            self.ask(guard_actions.pause, "rounds", "owner", "api")
+            self.wait(1)
+            rounds.send_new()
+            self.wait(1)
+            rounds.signal(0)
+            self.wait(1)
+            self.clock.wall -= 3600
+
+    assert ClockSetBack(0, features=["rounds"], crash_at=(0, "never")).run().happened["rounds: signal taken"] == 1

@@ -2,6 +2,8 @@
 
 from collections import Counter, defaultdict
 from contextlib import contextmanager
+from copy import copy
+from typing import Any, NamedTuple
 
 from fuseway.engine.data.values import unpack
 from fuseway.engine.records.journal import BEGAN, CAUGHT, DONE, place_of, unpack_records
@@ -23,12 +25,30 @@ def require(holds, message):
         raise Violation(message)
 
 
+def is_start(before, run):
+    """As the guards count them: a run that goes on after a wait does not start, and a poll's fetch never does."""
+    begins = not before or not before.version or before.replayed or before.between_rounds
+    return run.status == "running" and begins and not run.fetches
+
+
+class Remains(NamedTuple):
+    """What a run held when retention removed it."""
+
+    run: Any
+    input: bytes
+    journal: bytes
+
+
 class Books:
     def __init__(self):
         self.acknowledged = {}
         """The run of each message."""
         self.keys = defaultdict(set)
-        self.stored = {}
+        """By run, step and round."""
+        self.stored, self.removed = {}, {}
+        self.roots = set()
+        """The flows that `concurrent_runs` and `runs_per_minute` do not hold."""
+        self.host = None
         self.sagas = Sagas(require)
         self.starts = defaultdict(list)
         self._in_flight, self._continued_under_stop = Counter(), set()
@@ -43,18 +63,20 @@ class Books:
 
     def committed(self, changed, now, stopped):
         """`changed` are the runs that a commit wrote."""
+        if not changed:
+            return
         for run in changed:
             before = self.stored.get(run.id)
             require(
                 not before or before.status != "completed" or run.status == "completed", "a completed run ran again"
             )
             require(not before or before.letter_fate != "discarded" or run.ended, "a discarded message ran")
-            if run.status == "running" and run.key and (not before or not before.version or before.replayed):
+            if is_start(before, run) and run.key and not (run.continued and not before.replayed):  # a round has its key
                 earlier = (one for one in (self.stored | {one.id: one for one in changed}).values() if one.id < run.id)
                 require(not any(self._was_passed_over(one, run) for one in earlier), "a key's order was broken")
             if run.replayed and before and before.ended:
                 (self._continued_under_stop.add if stopped else self._continued_under_stop.discard)(run.id)
-            if run.status == "running" and (not before or not before.version or before.replayed):
+            if is_start(before, run) and run.flow not in self.roots:
                 self.starts[run.flow].append(now)
                 recent = sum(now - at < 59.9 - self.disk_full_s for at in self.starts[run.flow])
                 require(recent <= LIMITS.runs_per_minute or self.clock_was_set, f"{run.flow} passed runs_per_minute")
@@ -62,14 +84,14 @@ class Books:
             self.sagas.committed(before, run)
             self.stored[run.id] = run
         live = [run for run in self.stored.values() if run.status in ("running", "waiting")]
-        running = Counter(run.flow for run in live if run.status == "running")
+        running = Counter(run.flow for run in live if run.status == "running" and run.flow not in self.roots)
         require(max(running.values(), default=0) <= LIMITS.concurrent_runs, "a flow passed concurrent_runs")
-        holders = Counter(run.flow for run in live if run.key)
+        holders = Counter((run.flow, run.key) for run in live if run.key and not run.gathering)
         require(max(holders.values(), default=0) <= 1, "two runs held one key")
 
     def _was_passed_over(self, earlier, run):
         """A Retry cannot overtake a start that was decided before it, and is yet to be committed."""
-        in_line = earlier.flow == run.flow and earlier.status == "queued"
+        in_line = (earlier.flow, earlier.key) == (run.flow, run.key) and earlier.status == "queued"
         return in_line and (not earlier.replayed or earlier.id in self._continued_under_stop)
 
     def is_calling(self, step):
@@ -85,54 +107,79 @@ class Books:
         finally:
             self._in_flight[step] -= 1
 
-    def call(self, host, run_id, step, key):
+    @contextmanager
+    def watching(self):
+        """For checks in a task or a callback."""
         try:
-            self._check_call(host, run_id, step, key)
+            yield
         except Violation as violation:
             self.violation = self.violation or violation
 
-    def _check_call(self, host, run_id, step, key):
+    def call(self, run_id, step, key):
+        host = self.host
         require(not host.flags.stop, "a call left under the emergency stop")
+        if (run := self.stored.get(run_id)) is None or run.fetches:  # a fetch has no effect, and leaves no run
+            return
         if step in STEPS:
-            self.sagas.call(self.stored[run_id], step, key)
+            self.sagas.call(run, step, key)
         else:
-            self.keys[run_id, step].add(key)
-        require(not (self.keys[run_id, "ship"] and self.keys[run_id, "reject"]), "both branches ran")
-        require(len(self.keys[run_id, step]) <= 1, "a repeated call had another idempotency key")
+            self.keys[run_id, step, run.continued].add(key)
+        require(not (self.keys[run_id, "ship", 0] and self.keys[run_id, "reject", 0]), "both branches ran")
+        require(len(self.keys[run_id, step, run.continued]) <= 1, "a repeated call had another idempotency key")
         with host.store.reading() as tx:
-            records = _records(host, tx, runs.get(tx, run_id))
+            records = self.records_of(tx, run)
         require(
             not any(label == step and mark in (DONE, CAUGHT) for label, mark, _ in records),
             "a journaled call was repeated",
         )
 
-    def audit(self, host):
+    def remains(self, tx, run):
+        return Remains(copy(run), inputs.get(tx, run.id), journals.get(tx, run))
+
+    def input_of(self, tx, run):
+        return unpack(self.removed[run.id].input if run.id in self.removed else inputs.get(tx, run.id))
+
+    def records_of(self, tx, run):
+        flow = self.host.catalog.version(tx, run.flow, run.version)
+        journal = self.removed[run.id].journal if run.id in self.removed else journals.get(tx, run)
+        return [
+            (flow.by_place[place_of(record.position)].label, record.mark, record.value)
+            for record in unpack_records(journal)
+        ]
+
+    def audit(self, features):
         """For a host at rest."""
-        with host.store.reading() as tx:
+        with self.host.store.reading() as tx:
             every = {run: runs.get(tx, run) for run in runs.newest_ids(tx)}
+            every |= {run: remains.run for run, remains in self.removed.items()}
             self._audit_messages(tx, every)
-            self._audit_effects(host, tx, every)
+            self._audit_effects(tx, every)
+            for feature in features:
+                feature.audit(tx, every)
+                require(feature.is_settled(), f"{feature.name}: work is left undone")
 
     def _audit_messages(self, tx, every):
         for message, run in self.acknowledged.items():
             require(run in every, f"the acknowledged message {message} is lost")
-        given = Counter(unpack(inputs.get(tx, run.id))[0]["n"] for run in every.values() if run.flow == "pay")
+        given = Counter(self.input_of(tx, run)[0]["n"] for run in every.values() if run.flow == "pay")
         require(max(given.values(), default=0) <= 1, "a message ran twice")
         for run in every.values():
             require(run.status in ENDED, f"a run of {run.flow} is left {run.status}")
-            kept = run.letter_fate or dead_letters.get(tx, run.letter)
+            kept = run.letter_fate or dead_letters.get(tx, run.letter) or run.tick
             require(run.status != "dropped" or kept, "a message was dropped in silence")
             require(run.status != "dropped" or not run.awaited_at, "an awaited child was dropped")
             require((run.error or {}).get("code") not in ("engine_error", "journal_mismatch"), f"{run.error}")
         counted = +Counter(counts.under(tx, "runs"))
-        require(counted == Counter((run.flow, run.status) for run in every.values()), "the counts of runs are wrong")
-        require(sum(counts.under(tx, "accepted").values()) == len(every), "the count of messages is wrong")
+        left = Counter((run.flow, run.status) for run in every.values() if run.id not in self.removed)
+        require(counted == left, "the counts of runs are wrong")
+        messages = sum(run.batch or 1 for run in every.values())
+        require(sum(counts.under(tx, "accepted").values()) == messages, "the count of messages is wrong")
 
-    def _audit_effects(self, host, tx, every):
+    def _audit_effects(self, tx, every):
         totals, pumps = defaultdict(list), 0
         children = Counter(run.parent for run in every.values())
         for run in every.values():
-            records = _records(host, tx, run)
+            records = self.records_of(tx, run)
             self.sagas.audit(run, records)
             effects = [(label, value) for label, mark, value in records if mark == BEGAN]
             inside = [label for label, _ in effects if label in ("count", "pump", "notes", "child", "loop")]
@@ -147,7 +194,9 @@ class Books:
             require(sum(sent) + len(fed) == children[run.id], "the messages that a run sent differ from its journal")
             require(max(sent, default=0) <= LIMITS.fan_out, "a step passed fan_out")
             if run.flow == "pay" and run.status == "completed":
-                require(self.keys[run.id, "first"] and self.keys[run.id, "last"], "a completed run skipped a call")
+                require(
+                    self.keys[run.id, "first", 0] and self.keys[run.id, "last", 0], "a completed run skipped a call"
+                )
                 source = flows.get_version(tx, "pay", run.version).source
                 require(f"version: {run.output['version']}}}" in source, "a run changed its version")
         for flow in NAMES:
@@ -158,11 +207,3 @@ class Books:
         require(len(commands) == pumps, "the commands differ from the journals")
         apart = zip(commands, commands[LIMITS.device_commands_per_minute :], strict=False)
         require(self.clock_was_set or all(b - a >= 59.9 for a, b in apart), "device_commands_per_minute was passed")
-
-
-def _records(host, tx, run):
-    flow = host.catalog.version(tx, run.flow, run.version)
-    return [
-        (flow.by_place[place_of(record.position)].label, record.mark, record.value)
-        for record in unpack_records(journals.get(tx, run))
-    ]

@@ -4,13 +4,16 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 from fuseway.actors.flow.actor import FlowActor
+from fuseway.actors.mqtt.ingress import Intake
 from fuseway.actors.pool.lease_queue import LeaseQueue
-from fuseway.actors.transitions.runs import leases, recovery, undoing
-from fuseway.actors.transitions.steps import dispatch
+from fuseway.actors.transitions.intake import ticks
+from fuseway.actors.transitions.runs import continuing, leases, recovery, retention, undoing
+from fuseway.actors.transitions.steps import dispatch, fetching
 from fuseway.engine.execution.interpreter import Execution
 from fuseway.engine.guards.scheduler import Scheduler
 from fuseway.engine.records.runs import Ticket
-from fuseway.storage.tables import journals
+from fuseway.storage.layout import Table
+from fuseway.storage.tables import approvals, batches, dead_letters, journals
 
 
 def _acknowledge_early():
@@ -62,14 +65,65 @@ def _unpaced_retries():
 
 
 def _retry_the_discarded():
-    return patch.object(recovery, "_check_retryable", lambda *_: None)
+    check = recovery._check_retryable
+    return patch.object(recovery, "_check_retryable", lambda commit, run: run.letter_fate or check(commit, run))
 
 
 def _keep_undone_keys():
     return patch.object(undoing, "to_renew", lambda _: set())
 
 
+def _take_every_decision():
+    return patch.object(approvals, "status", lambda _tx, run, *_: "withdrawn" if run.ended else "waiting")
+
+
+def _batch_newest_first():
+    messages = batches.messages
+    return patch.object(batches, "messages", lambda tx, run: messages(tx, run)[::-1])
+
+
+def _acknowledge_readings_early():
+    advance = Intake.advance
+
+    def hasty(intake):
+        packets, at = advance(intake)
+        while intake._waiting and intake._waiting[0].done:
+            packets.append(intake._waiting.popleft().publication.packet[0])
+        return packets, at
+
+    return patch.object(Intake, "advance", hasty)
+
+
+def _forget_the_pace():
+    saved = Scheduler.saved
+    return patch.object(Scheduler, "saved", lambda scheduler: saved(scheduler)._replace(last_start=0))
+
+
+def _forget_polled_items():
+    return patch.object(fetching, "_known", lambda *_: None)
+
+
+def _remove_retried_runs():
+    return patch.object(retention, "_is_retained", lambda tx, run, _: not dead_letters.get(tx, run.letter))
+
+
+def _skip_in_silence():
+    return patch.object(ticks, "_skip", lambda *_: None)
+
+
+def _forget_signals_with_the_round():
+    return patch.object(continuing, "_OF_A_ROUND", (*continuing._OF_A_ROUND, Table.SIGNALS))
+
+
 BUGS = {
+    "signals-forgotten": _forget_signals_with_the_round,
+    "second-decision": _take_every_decision,
+    "batch-reversed": _batch_newest_first,
+    "reading-acknowledged-early": _acknowledge_readings_early,
+    "pace-forgotten": _forget_the_pace,
+    "item-forgotten": _forget_polled_items,
+    "retried-run-removed": _remove_retried_runs,
+    "silent-skip": _skip_in_silence,
     "undone-key-kept": _keep_undone_keys,
     "call-before-disk": _call_before_the_disk,
     "key-freed-early": _free_the_key_at_once,

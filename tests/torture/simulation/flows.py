@@ -10,7 +10,7 @@ SETTINGS = """
 engine: {lease: 2s, retry_delays: [1s]}
 limits:
   {concurrent_runs: 2, waiting_runs: 3, max_age: 30s, runs_per_minute: 6, failures_in_a_row: 3, hops: 2, fan_out: 2,
-   device_commands_per_minute: 2, breaker_failures: 3, breaker_pause: 2s}
+   device_commands_per_minute: 2, breaker_failures: 3, breaker_pause: 2s, duplicate_window: 30d}
 """
 PAY = """
 on: webhook
@@ -62,10 +62,11 @@ settings = load_settings(SETTINGS)
 cached_load, _cached_settings = cache(load_flow), cache(load_settings)
 
 
-def deployment(version, *, replace=False, waits=False):
+def deployment(version, features, *, replace=False, waits=False):
     pay = PAY.replace("VERSION", str(version))
     moved = pay.replace("steps:\n", "steps:\n  - set: {}\n")  # for `retry --latest`, every step gets another place
     sources = {"pay": pay if version % 2 else moved, **OTHERS}
+    sources |= {feature.name: source for feature in features if (source := feature.source())}
     candidates = [Candidate(cached_load(source, name), source, None) for name, source in sources.items()]
-    text = SETTINGS + "overflow: wait\non_outage: wait\n" * waits
+    text = SETTINGS + "overflow: wait\non_outage: wait\n" * waits + "".join(feature.settings() for feature in features)
     return Deploy("owner", candidates, settings=(_cached_settings(text), text), replace=replace)

@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections import Counter
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from copy import copy
 from functools import partial
 from pathlib import Path
@@ -18,15 +18,17 @@ from fuseway.actors.state.messages import Arrival
 from fuseway.actors.transitions.deploy import deploy
 from fuseway.actors.transitions.runs import guard_actions, latest, recovery
 from fuseway.actors.transitions.steps import maps, signals
+from fuseway.engine.data.errors import Refusal
 from fuseway.engine.records.runs import ENDED
 from fuseway.storage.layout import Table, key
 from fuseway.storage.tables import dead_letters, guards, runs
-from fuseway.testing.stage import Stage
 from fuseway.testing.virtual_time import TICK_S, VirtualClock
 from fuseway.testing.workers import StagedPool
 
 from .books import Books, require
+from .features import FEATURES
 from .flows import KINDS, NAMES, cached_load, deployment, settings
+from .stage import SimulatedStage
 from .world import SimulatedWorld, with_functions
 
 _MOST_TURNS = 50_000
@@ -42,8 +44,11 @@ def _continue_stopped(commit):
 
 
 class Simulation:
-    def __init__(self, seed, *, crash_at=None, trace=None):
-        """`crash_at` is a commit's number and "before" or "after"; with it, no other commit crashes."""
+    def __init__(self, seed, *, crash_at=None, trace=None, features=None):
+        """`crash_at` is a commit's number and "before" or "after"; with it, no other commit crashes.
+
+        `features` names those to switch on, in place of the seed's own choice.
+        """
         self.random = random = Random(seed)
         self.clock, self.books, self.happened = VirtualClock(1_900_000_000), Books(), Counter()
         self.stage, self.commits = None, 0
@@ -52,8 +57,13 @@ class Simulation:
         self._waits, self._crash_now = random.random() < 0.3, False
         self._suspended_from = random.choice((1, 64))
         self._trace, self._written = trace, {}
-        self._version, self._frozen, self._disk_full_until, self._calm = 1, {}, 0, False
+        self._version, self._frozen, self._disk_full_until, self.is_calm = 1, {}, 0, False
         self._sent, self._messages, self._turns = {}, 0, 0
+        chosen = random.sample(sorted(FEATURES), random.choice((0, 1, 1, 2, 2, 3)))
+        self.features = {name: FEATURES[name](self) for name in (chosen if features is None else features)}
+        self._own_flows = [name for name, feature in self.features.items() if feature.source()]
+        for name in self.features:
+            self.note(f"with {name}")
 
     def note(self, what, *details):
         self.happened[what] += 1
@@ -64,26 +74,35 @@ class Simulation:
         return self.happened + Counter(commits=self.commits, runs=len(self.books.stored))
 
     def run(self):
-        real_put = runs.put
+        real_put, real_delete = runs.put, runs.delete
 
         def put(tx, run, stored_status):
             self._written[run.id] = copy(run)
             real_put(tx, run, stored_status)
 
+        def delete(tx, run):
+            self._written[run.id] = None
+            real_delete(tx, run)
+
         with (
             tempfile.TemporaryDirectory(dir=_IN_MEMORY) as self._data,
             self.clock.installed(),
             patch.object(runs, "put", put),
+            patch.object(runs, "delete", delete),
             patch.object(StagedPool, "_new_worker", with_functions(self, StagedPool._new_worker)),
             patch("fuseway.engine.execution.interpreter.SUSPENDED_FROM_RECORDS", self._suspended_from),
             patch("fuseway.actors.state.catalog.load_flow", cached_load),
-            patch("fuseway.actors.base.stop_flag.StopFlag.sync"),
+            patch("fuseway.actors.base.stop_flag.StopFlag.sync", lambda *_: None),
+            ExitStack() as patches,
         ):
+            for feature in self.features.values():
+                for one in feature.patches():
+                    patches.enter_context(one)
             try:
                 self._start()
                 self._storm()
                 self._calm_down()
-                self.books.audit(self.stage.host)
+                self.books.audit(self.features.values())
             finally:
                 self.stage.close()
         return self
@@ -95,14 +114,16 @@ class Simulation:
             if self.stage:
                 self.stage.close()
                 self.clock.advance(self.random.choice((0.01, 0.5, 5)))
-            self.stage = Stage(Path(self._data), Path(self._data), settings, self.clock)
+            self.stage = SimulatedStage(Path(self._data), settings, self.clock, self.features.values())
+            self.books.host = self.stage.host
             store = self.stage.host.store
             store.writing = partial(self._writing, store.writing)
             self._disk_full_until = 0
             with suppress(Crash):
-                return self.stage.start(
-                    deployment(self._version, waits=self._waits), partial(SimulatedWorld, self), workers=2
-                )
+                return self.stage.start(self._deployment(), partial(SimulatedWorld, self), workers=2)
+
+    def _deployment(self, *, replace=False):
+        return deployment(self._version, self.features.values(), replace=replace, waits=self._waits)
 
     @contextmanager
     def _writing(self, real_writing):
@@ -115,13 +136,25 @@ class Simulation:
             self._maybe_crash("before")
             if self.clock.elapsed < self._disk_full_until:
                 raise lmdb.Error("No space left on device")
-        if self._trace and self._written:
-            self.note("commit", *(f"{run.flow}:{run.id}:{run.status}" for run in self._written.values()))
-        self.books.committed(self._written.values(), self.clock.elapsed, self.stage.host.flags.stop)
+        self._committed()
         self._maybe_crash("after")
 
+    def _committed(self):
+        stored = self.books.stored
+        changes = [(stored.get(run.id), run) for run in self._written.values() if run]
+        if self._trace and changes:
+            self.note("commit", *(f"{run.flow}:{run.id}:{run.status}" for _, run in changes))
+        deleted = [stored.pop(run) for run, written in self._written.items() if not written and run in stored]
+        self.books.committed([run for _, run in changes], self.clock.elapsed, self.stage.host.flags.stop)
+        if self.features:
+            with self.stage.host.store.reading() as tx:
+                for name, feature in self.features.items():
+                    feature.committed(tx, [(before, run) for before, run in changes if run.flow == name])
+        for run in deleted:  # a fetch leaves no run, and a deploy gathers batches anew
+            require(run.id in self.books.removed or run.fetches or run.flow == "batches", "a run vanished")
+
     def _maybe_crash(self, when):
-        if (self.random.random() < self._crash_rate and not self._calm) or self._crash_at == (self.commits, when):
+        if (self.random.random() < self._crash_rate and not self.is_calm) or self._crash_at == (self.commits, when):
             self.note(f"crash {when} a commit")
             raise Crash
 
@@ -130,8 +163,8 @@ class Simulation:
         self._turns += 1
         require(self._turns < _MOST_TURNS, "the host never comes to rest")
         now = self.clock.elapsed
-        waiting = [(max(patience, self._frozen.get(one, 0) - now), one) for patience, one in self.stage.waiting()]
-        if due := [one for patience, one in waiting if patience <= 0]:
+        due, soonest = self.stage.look(self._frozen)
+        if due:
             try:
                 self.random.choice(due).turn()
             except Crash:
@@ -144,15 +177,19 @@ class Simulation:
             if self.books.violation:
                 raise self.books.violation
         elif now < until:
-            self.clock.advance(min([until - now, *(patience for patience, _ in waiting)]) + 2 * TICK_S)
+            self.clock.advance(min(until - now, soonest) + 2 * TICK_S)
         else:
             return False
         return True
 
-    def _pass(self, seconds):
+    def wait(self, seconds):
         until = self.clock.elapsed + seconds
         while self._turn(until):
             pass
+
+    def take_turns(self, number):
+        for _ in range(number):
+            self._turn(self.clock.elapsed + 0.01)
 
     # The storm
 
@@ -160,13 +197,16 @@ class Simulation:
         random = self.random
         troubles = random.sample(self._troubles(), random.randint(1, 5))
         for _ in range(random.randint(8, 18)):
-            (self._send if random.random() < 0.4 else random.choice(troubles))()
+            for feature in self.features.values():
+                if random.random() < 0.35:
+                    feature.act()
+                    self.take_turns(random.randrange(8))
+            (self.send if random.random() < 0.4 else random.choice(troubles))()
             if random.random() < 0.5:
                 self._change_map()
             if random.random() < 0.3:
-                self._pass(random.choice((0.03, 0.3, 0.3, 1, 4, 35)))
-            for _ in range(random.randrange(16)):
-                self._turn(self.clock.elapsed + 0.01)
+                self.wait(random.choice((0.03, 0.3, 0.3, 1, 4, 35)))
+            self.take_turns(random.randrange(16))
 
     def _troubles(self):
         return [
@@ -177,24 +217,29 @@ class Simulation:
             self._undo,
         ]
 
-    def _send(self, given=None, kind=None):
+    def send(self, given=None, kind=None, **more):
         if given is None:
             self._messages += 1
-            given = {"n": self._messages, "kind": kind or self.random.choice(KINDS)}
+            given = {"n": self._messages, "kind": kind or self.random.choice(KINDS), **more}
         self._sent[given["n"]] = given
-        self.note("message", given)
+        self.offer("pay", given, partial(self.books.acknowledge, given["n"]))
+
+    def offer(self, flow, given, on_acknowledged):
+        self.note("message", flow, *(f"{name}={value!s:.20}" for name, value in given.items()))
 
         def answer(run, error):
             if not error:
-                self.books.acknowledge(given["n"], run)
+                on_acknowledged(run)
 
         host = self.stage.host
         arrival = Arrival("webhook", given, {}, self.clock.wall, sender_id=str(given["n"]))
-        offer(host, host.catalog.get("pay"), arrival, answer)
+        deployed = host.catalog.get(flow)
+        with suppress(Refusal):  # the store is full
+            offer(host, deployed, arrival, answer)
 
     def _send_again(self):
         if self._sent:
-            self._send(self.random.choice(list(self._sent.values())))
+            self.send(self.random.choice(list(self._sent.values())))
 
     def _some_worker(self):
         workers = self.stage.pool.workers
@@ -217,8 +262,8 @@ class Simulation:
             self.note("worker frozen past its lease" if seconds > 2 else "frames late")
             self._frozen[worker] = self.clock.elapsed + seconds
             if worker.leases and self.random.random() < 0.3:  # so that its late frames are stale too
-                self._ask(recovery.cancel, run := min(worker.leases)[0], "owner")
-                self._ask(recovery.retry, run)
+                self.ask(recovery.cancel, run := min(worker.leases)[0], "owner")
+                self.ask(recovery.retry, run)
 
     def _kill_host(self):
         self.note("host killed")
@@ -234,7 +279,7 @@ class Simulation:
         self.books.clock_was_set = True
         self.clock.wall += self.random.choice((-3600, 3600))
 
-    def _ask(self, transition, *arguments, alone=False):
+    def ask(self, transition, *arguments, alone=False):
         self.note(
             "signal" if transition is signals.send else transition.__name__,
             *(argument for argument in arguments if isinstance(argument, str)),
@@ -243,14 +288,18 @@ class Simulation:
 
     def _deploy(self):
         self._version += 1
-        self._ask(deploy, deployment(self._version, replace=self.random.random() < 0.3, waits=self._waits), alone=True)
+        self.ask(deploy, self._deployment(replace=self.random.random() < 0.3), alone=True)
+
+    def redeploy(self):
+        """A feature has changed its flow or its settings."""
+        self.ask(deploy, self._deployment(), alone=True)
 
     def _change_map(self):
         def change(commit):
             if not commit.tx.delete(Table.MAPS, key("codes", "a")):
                 maps.save(commit, "codes", "a", 1)
 
-        self._ask(change)
+        self.ask(change)
 
     def _resume(self, flow):
         def resume(commit, flow):
@@ -259,34 +308,35 @@ class Simulation:
             if was_paused:  # a resumed flow begins a new minute
                 self.books.starts[flow].clear()
 
-        self._ask(resume, flow)
+        self.ask(resume, flow)
 
     def _pause_or_resume(self):
-        flow = self.random.choice(NAMES[:2])
-        self._ask(guard_actions.pause, flow, "owner", "api") if self.random.random() < 0.5 else self._resume(flow)
+        flow = self.random.choice([*NAMES[:2], *self._own_flows])
+        self.ask(guard_actions.pause, flow, "owner", "api") if self.random.random() < 0.5 else self._resume(flow)
 
     def _stop_or_lift(self):
         self.note("lift" if self.stage.host.flags.stop else "stop")
         if self.stage.host.flags.stop and self.random.random() < 0.5:
-            self._ask(_continue_stopped)
+            self.ask(_continue_stopped)
         (self.stage.emergency.lift if self.stage.host.flags.stop else self.stage.emergency.stop)("owner", "api")
 
     def _some_run(self, fits):
-        return self.random.choice([run for run in self.books.stored.values() if fits(run)] or [None])
+        kept = (run for run in self.books.stored.values() if run.id not in self.books.removed)
+        return self.random.choice([run for run in kept if fits(run)] or [None])
 
     def _cancel_or_retry(self):
         if run := self._some_run(lambda run: run.status not in ("completed", "dropped")):
             if not run.ended:
-                self._ask(recovery.cancel, run.id, "owner")
+                self.ask(recovery.cancel, run.id, "owner")
             if run.ended or self.random.random() < 0.5:
-                self._ask(recovery.retry, run.id)
+                self.ask(recovery.retry, run.id)
 
     def _undo(self):
         """Cancels with `undo`, often during a call, or retries a run that has been undoing."""
         if run := self._some_run(lambda run: run.ended and run.id in self.books.sagas.began_undoing):
-            self._ask(recovery.retry, run.id)
+            self.ask(recovery.retry, run.id)
             return
-        self._send(kind="saga")
+        self.send(kind="saga")
         step = self.random.choice(("hold", "book"))
         for _ in range(100):
             if self.books.is_calling(step):
@@ -294,7 +344,7 @@ class Simulation:
             self._turn(self.clock.elapsed + 0.01)
         if run := self.books.acknowledged.get(self._messages):
             self.note("cancel with undo")
-            self._ask(recovery.cancel, run, "owner", True)
+            self.ask(recovery.cancel, run, "owner", True)
 
     def _replay(self):
         def replay(commit, letter):
@@ -303,16 +353,16 @@ class Simulation:
                 recovery.replay(commit, letter)
 
         if run := self._some_run(lambda run: run.letter):
-            self._ask(replay, run.letter)
+            self.ask(replay, run.letter)
 
     def _discard(self):
         if run := self._some_run(lambda run: run.letter):
-            self._ask(recovery.discard, run.letter, alone=True)
+            self.ask(recovery.discard, run.letter, alone=True)
             self._retry_all()
 
     def _interrupt_a_key(self):
         """While a run with a key is in its call, and another waits behind it."""
-        self._send(kind="bulk")
+        self.send(kind="bulk")
         for _ in range(400):
             if self.books.is_calling("turn") and (
                 run := self._some_run(lambda run: run.key and run.status == "running")
@@ -322,25 +372,27 @@ class Simulation:
         else:
             return
         if self.random.random() < 0.5:
-            self._ask(recovery.cancel, run.id, "owner")
+            self.ask(recovery.cancel, run.id, "owner")
         else:
             self._stop_or_lift()
-            self._pass(0.03)
+            self.wait(0.03)
             self._stop_or_lift()
 
     def maybe_crash_in_call(self):
-        self._crash_now |= self.random.random() < 5 * self._crash_rate and not self._calm
+        self._crash_now |= self.random.random() < 5 * self._crash_rate and not self.is_calm
 
     def _retry_all(self):
         ended = [run.id for run in self.books.stored.values() if run.status in ("failed", "dropped")]
-        self._ask(recovery.each, recovery.retry, ended)
+        self.ask(recovery.each, recovery.retry, ended)
 
     def _retry_latest(self):
         """A run is ended, its flow changes, and it goes on. The plan may be stale by the time it is committed."""
         if run := self._some_run(lambda run: run.flow == "pay" and run.version and run.status != "completed"):
-            self._ask(recovery.cancel, run.id, "owner")
+            self.ask(recovery.cancel, run.id, "owner")
             self._deploy()
-            self._pass(0.03)
+            self.wait(0.03)
+            if run.id in self.books.removed:
+                return
             moves = Planner(self.stage.host, self.clock.wall).moves([run.id])
             refusal = moves[0].refusal
             require(
@@ -348,21 +400,24 @@ class Simulation:
                 f"a run was left alone, though its steps only moved: {refusal}",
             )
             self.happened["carried over"] += moves[0].names is not None
-            self._ask(latest.retry_each, moves, False)
+            self.ask(latest.retry_each, moves, False)
 
     def _signal(self):
         if run := self._some_run(lambda run: run.flow == "pay" and not run.ended):
-            self._ask(signals.send, run.id, "go", None)
+            self.ask(signals.send, run.id, "go", None)
 
     # The calm
 
     def _calm_down(self):
-        self._calm, self.failure_rate, self._disk_full_until = True, 0, 0
+        self.is_calm, self.failure_rate, self._disk_full_until = True, 0, 0
         for patience_s in (1, 5, 70, 70, 70, 70, *[3600] * 20):
-            self._pass(patience_s)
-            if all(run.status in ENDED for run in self.books.stored.values()):
+            self.wait(patience_s)
+            ended = all(run.status in ENDED for run in self.books.stored.values())
+            if ended and all(feature.is_settled() for feature in self.features.values()):
                 return
             self.stage.emergency.lift("owner", "api")
-            self._pass(0)
-            for flow in NAMES:
+            self.wait(0)
+            for flow in (*NAMES, *self._own_flows):
                 self._resume(flow)
+            for feature in self.features.values():
+                feature.calm()

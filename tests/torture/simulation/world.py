@@ -15,8 +15,8 @@ class SimulatedWorld(RunWorld):
 
     async def http(self, call):
         self.checkpoint()
-        await answer(self._simulation, self.run, call.step, call.idempotency_key)
-        return {"status": 200, "headers": {}, "body": None, "links": {}}
+        body = await answer(self._simulation, self.run, call.step, call.idempotency_key, call)
+        return {"status": 200, "headers": {}, "body": body, "links": {}}
 
 
 def with_functions(simulation, new_worker):
@@ -46,8 +46,12 @@ def with_functions(simulation, new_worker):
     return played
 
 
-async def answer(simulation, run, label, key):
-    simulation.books.call(simulation.stage.host, run, label, key)
+async def answer(simulation, run, label, key, call=None):
+    body = None
+    with simulation.books.watching():
+        simulation.books.call(run, label, key)
+        if call and (feature := simulation.features.get(call.url.rpartition("/")[2])):
+            body = feature.receive(call)
     simulation.note("call", run, label)
     simulation.maybe_crash_in_call()
     random = simulation.random
@@ -55,3 +59,4 @@ async def answer(simulation, run, label, key):
         await asyncio.sleep(random.choice((0, 0, 0, 0.01, 0.01, 0.05, 0.05, 0.2, 0.2, 1.1)))
     if (luck := random.random()) < simulation.failure_rate:
         raise (TransientError if luck < simulation.failure_rate * 0.7 else StepError)("timeout", "the partner failed")
+    return body
