@@ -18,7 +18,7 @@ from harness import Sink, cpu_seconds, megabytes, processes_of, serving, until
 
 SETTINGS = """
 limits: {runs_per_minute: 10000000, dead_letters: 200, message_size: 2MiB, failures_in_a_row: 10000000}
-retention: {completed: 20s, failed: 20s}
+retention: {completed: 20s, failed: 20s, identities: 20s}
 """
 TURNS = 100
 # Each is a list of steps. REPORT is the start of the sink's URL, and EDITION changes with each deploy.
@@ -54,7 +54,8 @@ MAY_GROW = {
     "processes": (0, 2),
     "threads": (0.1, 2),
     "descriptors": (0.1, 4),
-    "store MB": (0.25, 0),
+    "stored MB": (0.25, 0),
+    "file MB": (0.25, 0),
 }
 
 
@@ -125,7 +126,8 @@ def measure(daemon):
         "processes": len(processes),
         "threads": entries("task"),
         "descriptors": entries("fd"),
-        "store MB": daemon.file_megabytes(),
+        "stored MB": daemon.api("GET", "/api/status")["store_bytes"] / 1e6,
+        "file MB": daemon.file_megabytes(),
     }
 
 
@@ -149,7 +151,7 @@ async def main(seconds):
         for second in range(1, seconds + 1):
             await asyncio.gather(*(soak.send(daemon, flow, second * each) for flow, each in EACH_SECOND.items()))
             soak.count_calls()
-            for name, figure in measure(daemon).items():
+            for name, figure in (await asyncio.to_thread(measure, daemon)).items():
                 samples[name].append(figure)
             if not second % row_s:
                 row = (soak.sent.total(), soak.calls, *(median(samples[name][-row_s:]) for name in MAY_GROW))

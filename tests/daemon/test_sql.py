@@ -129,6 +129,11 @@ def test_values_come_back_exactly(db):
     assert db("SELECT CAST(:t AS CHAR(40)) AS t", params=row)["rows"][0]["t"].strip() == row["t"]
 
 
+@only("sqlite")
+def test_a_comment_that_sqlite_lets_run_to_the_end_holds_no_parameter(db):
+    assert db("SELECT 1 AS n /* :x; and so on")["rows"] == [{"n": 1}]
+
+
 @only("postgresql")
 def test_the_syntax_and_types_of_postgresql(db):
     cases = {

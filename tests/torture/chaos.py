@@ -1,151 +1,258 @@
-"""Kills and freezes a real host and its workers under load, then checks the books from outside."""
+"""Kills and freezes a real host and its processes under load. The senders and the partner keep the books."""
 
 import os
 import random
 import signal
+import sqlite3
 import sys
 import tempfile
 import threading
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from contextlib import closing, suppress
-from datetime import datetime
 from itertools import count
 from pathlib import Path
 
 import httpx
 
 from support.books import check_books
+from support.broker import Broker
 from support.daemon import Daemon
 from support.partner import Partner
 from support.waiting import until
 
+from .ledger import Ledger
+
+LEASE_S = 2
+SETTINGS = """
+engine: {lease: %ds}
+limits: {concurrent_runs: 8, runs_per_minute: 1000000, waiting_runs: 100000, max_age: 1h,
+         device_commands_per_minute: 100000}
+connections: {db: "sqlite:///%s"}
+mqtt: {url: "%s"}
+"""
+# The ledger wants three calls of each run, and a count that no other run of the flow has.
+COUNT = "{id: count, memory: {add: runs}}, set: {n: '{{ steps.count }}'}"
+BODY = "{flow: '{{ run.flow }}', id: '{{ input.id }}', key: null, run: '{{ run.id }}', n: '{{ vars.n }}', call: %d}"
+FIRST, SECOND, THIRD = (f"http: {{url: PARTNER/call, json: {BODY % call}}}" for call in (1, 2, 3))
 FILES = {
-    "fuseway": """
-        engine: {lease: 1s}
-        limits: {concurrent_runs: 8, runs_per_minute: 1000000, waiting_runs: 100000, max_age: 1h}
+    "pay": f"""
+        on: webhook
+        steps: [{COUNT}, {FIRST},
+          parallel: {{call: [{SECOND}], tell: [wait: 20ms, emit: {{event: paid, data: "{{{{ input }}}}"}}]}}, {THIRD}]
     """,
-    "pay": """
+    "note": f"""
+        on: {{event: paid}}
+        steps: [{COUNT}, {FIRST}, {SECOND}, run_flow: {{flow: work, input: "{{{{ input }}}}", wait: true}}, {THIRD}]
+    """,
+    "work": f"""
+        limits: {{concurrent_runs: 2}}
+        steps: [{COUNT}, {FIRST}, python: {{call: "calls:post", args: {{body: {BODY % 2}}}}}, {THIRD}]
+    """,
+    "insert": f"""
         on: webhook
         steps:
-          - {id: count, memory: {add: runs}}
-          - {id: first, http: {url: PARTNER/first, json: "{{ input }}"}}
-          - parallel:
-              call: [{id: second, http: {url: PARTNER/second, json: "{{ input }}"}}]
-              tell: [wait: 20ms, emit: {event: paid, data: "{{ input }}"}]
-          - return: "{{ steps.count }}"
+          - id: row
+            sql:
+              connection: db
+              query: INSERT INTO paid (message) VALUES (:id) RETURNING n
+              params: {{id: "{{{{ input.id }}}}"}}
+              once: true
+          - set: {{n: "{{{{ steps.row.rows[0].n }}}}"}}
+          - {FIRST}
+          - {SECOND}
+          - {THIRD}
     """,
-    "note": """
-        on: {event: paid}
-        limits: {concurrent_runs: 2}
-        steps: [{id: count, memory: {add: runs}}, {if: input % 8 == 0, then: [run_flow: {flow: slow, wait: true}]}]
+    "reading": f"""
+        on: {{device: {{topic: devices/+/messages}}}}
+        steps: [{COUNT}, {FIRST}, publish: {{topic: echo, payload: "{{{{ input.id }}}}", ttl: 1h}}, {SECOND}, {THIRD}]
     """,
-    "slow": "limits: {concurrent_runs: 1}\nsteps: [python: 'naps:nap']",
-    "naps.py": "import time\n\ndef nap():\n    time.sleep(0.01)",
+    "calls.py": """
+        import json
+        from http.client import HTTPConnection
+
+        from fuseway import step
+
+        def post(body):
+            partner = HTTPConnection("PARTNER".removeprefix("http://"))
+            partner.request("POST", "/call", json.dumps(body).encode(), {"Idempotency-Key": step.idempotency_key()})
+            partner.getresponse().read()
+            partner.close()
+    """,
 }
+STARTED_BY = {"pay": ("pay", "note", "work"), "insert": ("insert",), "reading": ("reading",)}
+# A solo process runs a function, or a run's last attempt.
+TARGETS = {"host": 1, "worker": 4, "solo process": 3}
+_KINDS = {"worker": "shared", "solo process": "solo"}
+_SHARE_FROZEN, _SHARE_AT_ONCE = 0.1, 0.2
 
 
 class Chaos:
-    def __init__(self, daemon, partner, seed):
-        self.daemon, self.partner, self.random = daemon, partner, random.Random(seed)
-        self.acknowledged, self.arrivals, self.faults = {}, defaultdict(list), Counter()
-        self._numbers, self._over = count(), threading.Event()
-        partner.replies = dict.fromkeys(("/first", "/second"), self._answer)
+    def __init__(self, daemon, partner, broker, seed):
+        self.daemon, self.broker, self.random = daemon, broker, random.Random(seed)
+        self.ledger, self.kills, self.freezes = Ledger(), Counter(), Counter()
+        self._database, self._over = daemon.root / "shop.db", threading.Event()
+        self._device = broker.device().subscribe("echo")
+        partner.replies["/call"] = self.ledger.answer
 
-    def _answer(self, call):
-        self.arrivals[call.json, call.path[1:]].append((time.time(), call.key))
-        time.sleep(0.01)
-        return 200
-
-    def _send(self):
+    def _post(self, flow):
         """As a careful sender: again, with the same key, until it is acknowledged."""
         with self.daemon.client_for() as client:
-            while not self._over.wait(0.04):
-                number = next(self._numbers)
-                while number not in self.acknowledged:
+            for number in self._numbers():
+                while True:
                     with suppress(httpx.TransportError):
-                        reply = client.post("/hooks/pay", json=number, headers={"Idempotency-Key": str(number)})
-                        if reply.status_code == 202:
-                            self.acknowledged[number] = reply.json()["run"]
-                    time.sleep(0.02 * (number not in self.acknowledged))
+                        key = {"Idempotency-Key": str(number)}
+                        if (reply := client.post(f"/hooks/{flow}", json={"id": number}, headers=key)).is_success:
+                            break
+                    time.sleep(0.05)
+                for started in STARTED_BY[flow]:
+                    self.ledger.acknowledge(started, number, reply.json()["run"] if started == flow else None)
+
+    def _publish(self, flow):
+        for number in self._numbers():
+            self._device.publish(f"devices/d{number % 5}/messages", {"id": number, "message_id": number})
+            self.ledger.acknowledge(flow, number)
+
+    def _numbers(self):
+        for number in count():
+            yield number
+            if self._over.wait(0.35):
+                return
+
+    def _victim(self, target):
+        """A busy one if there is one. The host may still list a process that has died."""
+        host = self.daemon.process.pid
+        if target == "host":
+            return host
+        found = [one for one in self.daemon.workers() if one["kind"] == _KINDS[target] and _is_child(one["pid"], host)]
+        time.sleep(0 if found else 0.1)  # the status is costly to ask for
+        return found and self.random.choice([one for one in found if one["runs"]] or found)["pid"]
 
     def _strike(self):
-        daemon, choose = self.daemon, self.random.choice
-        target, fault = choose(("worker", "worker", "host")), choose(("killed", "frozen"))
-        workers = daemon.workers()
-        pid = (
-            daemon.process.pid
-            if target == "host"
-            else choose([one for one in workers if one["runs"]] or workers)["pid"]
-        )
-        self.faults[f"{target} {fault}"] += 1
-        if (target, fault) == ("host", "killed"):
-            daemon.restart("--workers", "2")
-            return
+        (target,) = self.random.choices(list(TARGETS), list(TARGETS.values()))
+        freezes, host = self.random.random() < _SHARE_FROZEN, self.daemon.process.pid
+        pid = until(lambda: self._victim(target), f"a {target}")
+        self.ledger.fault_begins()
         with suppress(ProcessLookupError):  # the host ends a worker that stays frozen past its lease
-            os.kill(pid, signal.SIGKILL if fault == "killed" else signal.SIGSTOP)
-            if fault == "frozen":
-                time.sleep(choose((0.1, 0.4, 1.3)))
+            if freezes:
+                os.kill(pid, signal.SIGSTOP)
+                self.freezes[target] += 1
+                time.sleep(self.random.choice((0.1, 0.4, LEASE_S + 0.3)))
                 os.kill(pid, signal.SIGCONT)
+            elif target == "host":
+                self.daemon.restart("--workers", "2")
+                self.kills[target] += 1
+            else:
+                os.kill(pid, signal.SIGKILL)
+                self.kills[target] += 1
+                until(lambda: not _is_child(pid, host), f"the {target} to die")
+        time.sleep(0.15)  # for the partner to read what the victim had sent
+        self.ledger.fault_ends()
 
-    def run(self, faults):
-        self.daemon.start("--workers", "2", **FILES)
-        senders = [threading.Thread(target=self._send, daemon=True) for _ in range(2)]
+    def _wait_for_work(self):
+        """Each fault meets a daemon that is making calls. Most let it catch up first, or its queues would only grow."""
+
+        def has_caught_up():
+            time.sleep(0.1)
+            counts = self.daemon.counts()
+            return counts["queued"] + counts["running"] <= 6
+
+        if self.random.random() > _SHARE_AT_ONCE:
+            until(has_caught_up, "the daemon to catch up", 120)
+        goal = len(self.ledger.arrivals) + self.random.randint(1, 10)
+        until(lambda: len(self.ledger.arrivals) >= goal, "the calls to go on")
+
+    def run(self, kills):
+        daemon = self.daemon
+        self._query("CREATE TABLE paid (n INTEGER PRIMARY KEY, message INT)")
+        daemon.start("--workers", "2", fuseway=SETTINGS % (LEASE_S, self._database, self.broker.url), **FILES)
+        until(lambda: (daemon.get("/api/status")["mqtt"] or {}).get("connected"), "the subscription")
+        jobs = {"pay": self._post, "insert": self._post, "reading": self._publish}
+        senders = [threading.Thread(target=job, args=(flow,), daemon=True) for flow, job in jobs.items()]
         for sender in senders:
             sender.start()
-        for _ in range(faults):
-            time.sleep(self.random.uniform(0.05, 0.5))
+        while (before := self.kills.total()) < kills:
+            self._wait_for_work()
             self._strike()
+            assert not self.ledger.violations, self.ledger.violations
+            if self.kills.total() // 100 > before // 100:
+                print(f"{self.kills.total()} kills, {len(self.ledger.arrivals):,} calls", flush=True)
+        assert all(sender.is_alive() for sender in senders), "a sender gave up"
         self._over.set()
-        for sender in senders:
-            sender.join(60)
-        return self._audit(self._replay_what_died())
+        until(lambda: not any(sender.is_alive() for sender in senders), "the last acknowledgements")
+        return self._audit(self._finish())
 
-    def _replay_what_died(self):
-        """A run that is hit three times becomes a dead letter, and its parent fails. Nothing else may fail."""
-        daemon, replayed = self.daemon, 0
-        while True:
-            until(lambda: not any(daemon.counts()[status] for status in ("queued", "running", "waiting")), "rest", 300)
-            check_books(daemon)
-            if not (failed := daemon.items("/api/runs", status="failed")):
-                return replayed
-            assert {run["error"]["code"] for run in failed} <= {"run_died", "child_failed"}, failed
-            replayed += len(failed)
-            daemon.post("/api/runs/retry", {})
+    def _finish(self):
+        """A run that is hit three times fails, with its parent, and a person retries it. Nothing else may fail."""
+        daemon, ledger, retried = self.daemon, self.ledger, []
 
-    def _audit(self, replayed):
-        daemon, total = self.daemon, len(self.acknowledged)
-        runs = daemon.items("/api/runs")
-        expected = {"pay": total, "note": total, "slow": sum(number % 8 == 0 for number in self.acknowledged)}
-        assert Counter(run["flow"] for run in runs if run["status"] == "completed") == expected
-        check_books(daemon, accepted=sum(expected.values()))
-        assert sorted(run["output"] for run in runs if run["flow"] == "pay") == list(range(1, total + 1))
-        assert [daemon.items(f"/api/flows/{flow}/memory")[0]["value"] for flow in ("pay", "note")] == [total] * 2
-        for number, run in self.acknowledged.items():
-            steps = {step["id"]: step for step in daemon.run(run)["steps"]}
-            for name in ("first", "second"):
-                times, keys = zip(*self.arrivals[number, name], strict=True)
-                assert len(set(keys)) == 1, f"the run {run} called with two keys"
-                ended_at = datetime.fromisoformat(steps[name]["started_at"]).timestamp() + steps[name]["seconds"]
-                assert sum(at > ended_at + 0.002 for at in times) == 0, f"the run {run} repeated a journaled call"
-        assert "Traceback" not in daemon.log
-        repeated = len(self.partner.calls) - 2 * total
+        def left():
+            counts = daemon.counts()
+            busy = {status: counts[status] for status in ("queued", "running", "waiting") if counts[status]}
+            if not busy and (failed := daemon.items("/api/runs", status="failed")):
+                assert {run["error"]["code"] for run in failed} <= {"run_died", "child_failed"}, failed
+                retried.extend(failed)
+                daemon.post("/api/runs/retry", {})
+                busy = {"retried": len(retried)}
+            unfinished = {flow: ledger.unfinished(flow, sent) for flow, sent in ledger.acknowledged.items()}
+            return busy | {flow: messages for flow, messages in unfinished.items() if messages}
+
+        while now := left():
+            until(lambda now=now: left() != now, f"these runs and messages to move: {now}")
+        return len(retried)
+
+    def _audit(self, retried):
+        ledger = self.ledger
+        assert not ledger.violations, ledger.violations
+        runs = {flow: ledger.close(flow) for flows in STARTED_BY.values() for flow in flows}
+        rows = {(body["n"], body["id"]) for *_, body in ledger.arrivals if body["flow"] == "insert"}
+        assert self._query("SELECT n, message FROM paid ORDER BY n") == sorted(rows), "the table has other rows"
+        readings = set(ledger.acknowledged["reading"])
+        until(lambda: {int(echo.payload) for echo in self._device.received} == readings, "an echo of each reading")
+        check_books(self.daemon, accepted=sum(runs.values()))  # Fuseway's own counts must agree with ours
+        assert "Traceback" not in self.daemon.log, self.daemon.log
         return (
-            f"{total:,} messages each ended once; {repeated} calls were cut and repeated; {replayed} runs were retried"
+            f"{_listed(self.kills, 'kills')}\n{_listed(self.freezes, 'freezes')}\n"
+            f"{_listed(Counter(runs), 'runs, each made once')}\n"
+            f"{ledger.repeats:,} calls were cut and repeated with their keys; {retried} runs needed a Retry"
         )
 
+    def _query(self, sql):
+        with closing(sqlite3.connect(self._database)) as database:
+            return database.execute(sql).fetchall()
 
-def main(faults=200, seed=None):
+
+def _is_child(pid, parent):
+    with suppress(OSError):
+        state, its_parent = Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[:2]
+        return state != "Z" and int(its_parent) == parent
+    return False
+
+
+def _listed(counts, what):
+    return f"{counts.total():,} {what}: " + ", ".join(f"{name} {number:,}" for name, number in sorted(counts.items()))
+
+
+def main(kills=1000, seed=None):
     seed = random.randrange(10**6) if seed is None else seed
-    print(f"{faults} faults, seed {seed}")
+    print(f"{kills} kills, seed {seed}", flush=True)
+    began = time.monotonic()
     with (
         tempfile.TemporaryDirectory(prefix="fuseway-chaos-") as root,
         closing(Partner()) as partner,
         closing(Daemon(Path(root), partner.url)) as daemon,
     ):
-        chaos = Chaos(daemon, partner, seed)
-        print(chaos.run(faults))
-        print(", ".join(f"{number} {fault}" for fault, number in sorted(chaos.faults.items())))
+        # Without cached bytecode, most of the time would go to compiling at each start.
+        daemon.env |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": f"{root}/bytecode"}
+        broker = Broker(Path(root, "broker"))
+        try:
+            print(Chaos(daemon, partner, broker.start(), seed).run(kills))
+        except BaseException:
+            print(f"The daemon's log ends:\n{daemon.log[-4000:]}", file=sys.stderr)
+            raise
+        finally:
+            broker.stop()
+    print(f"It took {(time.monotonic() - began) / 60:.1f} minutes")
 
 
 if __name__ == "__main__":

@@ -1,0 +1,1 @@
+"""Fuzzers for the parsers that Fuseway has of its own. Run one with `bin/fuzz`."""
