@@ -9,7 +9,7 @@ from ..records.runs import ENDED, Ticket
 from ..settings.limits import Limits
 from .age import AgeClock
 from .failure_streak import FailureStreak
-from .flow_queue import FRESH, FROM_INSIDE, REPLAYED, RESUMING, RETRIED, FlowQueue
+from .flow_queue import FRESH, FROM_INSIDE, REPLAYED, RESUMING, RETRIED, FlowQueue, StoredHolder
 from .pace import Pace
 from .saturation import Saturation
 from .start_rate import StartRate
@@ -53,12 +53,17 @@ class Decisions:
     state_changed: bool = False
 
 
+def _begins_round(ticket: Ticket) -> bool:
+    """It starts as new input does, so a loop is caught. But it has started: it keeps its key and is never dropped."""
+    return ticket.between_rounds and not ticket.replayed
+
+
 class Scheduler:
     """Tell it what happened, then call `decide`; call that again by `wake_at`."""
 
-    def __init__(self, rules: Rules, saved: Any = None) -> None:
+    def __init__(self, rules: Rules, stored_holder: StoredHolder, saved: Any = None) -> None:
         self.rules = rules
-        self.queue = FlowQueue()
+        self.queue = FlowQueue(stored_holder)
         self.running: set[str] = set()
         self.in_outage: set[str] = set()
         """Runs that parked for a server. They count towards `backlog` until they go on."""
@@ -143,7 +148,9 @@ class Scheduler:
         self.release(now)
 
     def restore(self, ticket: Ticket) -> None:
-        if ticket.started:
+        if _begins_round(ticket):
+            lane = FROM_INSIDE if self.rules.root else FRESH
+        elif ticket.started:
             lane = RETRIED if ticket.replayed or ticket.after_outage else RESUMING
         elif ticket.replayed or ticket.fed:
             lane = REPLAYED
@@ -153,7 +160,7 @@ class Scheduler:
 
     def arrive(self, ticket: Ticket, now: float) -> None:
         self._free_slot(ticket.run)
-        if not (ticket.started or ticket.replayed or ticket.fed):
+        if not (ticket.started or ticket.replayed or ticket.fed) or _begins_round(ticket):
             self._arrived.append(ticket)
             if self._is_releasing():
                 # It has to queue behind held work, so it is judged now: a loop must still be caught.
@@ -176,7 +183,7 @@ class Scheduler:
         self._free_slot(run)
         (self.in_outage.add if for_outage else self.in_outage.discard)(run)
         if status is not None and status not in ENDED:
-            return self.queue.remove(run)
+            return self.queue.park(run)
         self.queue.forget(run)
         length = self._streak.length
         if status and self._streak.trips(status, self.rules.limits.failures_in_a_row) and not self.paused:
@@ -205,7 +212,7 @@ class Scheduler:
     def _could_start_at_once(self, ticket: Ticket) -> bool:
         """Such a message adds nothing to the backlog, so another flow's flood does not turn it away."""
         held = self.paused or self.stopped or self.idle or self.in_outage
-        blocked = held or self.gathered is not None or self.rules.start_interval_s or self.queue.holder_of(ticket.key)
+        blocked = held or self.gathered is not None or self.rules.start_interval_s or self.queue.is_taken(ticket.key)
         return not blocked and self._has_slot() and self.queue.head(FRESH) is None
 
     def decide(self, now: float) -> Decisions:
@@ -289,6 +296,8 @@ class Scheduler:
                 self._trip("runs_per_minute", now)
                 return False
             if (due := self._rate.next_start_at(now, limit)) > now:  # held work has used up the minute
+                if live and ticket.between_rounds:  # it is not among the arrivals
+                    self._count_demand(now, behind_held=True)
                 self._hold_all(now)
                 self._sharing |= self._bulk_started_at > now - MINUTE_S
                 return self._wait_until(due)
@@ -386,5 +395,6 @@ class Scheduler:
                 self._drop(next(iter(queue.arrivals)), "waiting_runs")
         room = rules.limits.backlog - (0 if rules.root else self.waiting_elsewhere)
         for ticket in reversed(left_waiting):
-            if ticket.inside and not ticket.awaited and self.backlog > room and ticket.run in queue:
+            may_go = ticket.inside and not (ticket.awaited or ticket.started)
+            if may_go and self.backlog > room and ticket.run in queue:
                 self._drop(ticket.run, "backlog")
