@@ -6,6 +6,7 @@ from collections import Counter
 from contextlib import ExitStack, contextmanager, suppress
 from copy import copy
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from random import Random
 from unittest.mock import patch
@@ -27,8 +28,8 @@ from fuseway.testing.workers import StagedPool
 
 from .books import Books, require
 from .features import FEATURES
-from .flows import KINDS, NAMES, cached_load, deployment, settings
-from .stage import SimulatedStage
+from .flows import KINDS, NAMES, deployment, settings
+from .stage import SimulatedStage, shared_set_up
 from .world import SimulatedWorld, with_functions
 
 _MOST_TURNS = 50_000
@@ -91,13 +92,10 @@ class Simulation:
             patch.object(runs, "delete", delete),
             patch.object(StagedPool, "_new_worker", with_functions(self, StagedPool._new_worker)),
             patch("fuseway.engine.execution.interpreter.SUSPENDED_FROM_RECORDS", self._suspended_from),
-            patch("fuseway.actors.state.catalog.load_flow", cached_load),
-            patch("fuseway.actors.base.stop_flag.StopFlag.sync", lambda *_: None),
             ExitStack() as patches,
         ):
-            for feature in self.features.values():
-                for one in feature.patches():
-                    patches.enter_context(one)
+            for one in chain(shared_set_up(), *(feature.patches() for feature in self.features.values())):
+                patches.enter_context(one)
             try:
                 self._start()
                 self._storm()

@@ -1,8 +1,31 @@
 """The stage of flow tests, with the actors that a seed's features add, and a quick way to see who can move."""
 
 from types import SimpleNamespace
+from unittest.mock import patch
 
+from fuseway.engine.settings.workspace import Settings
+from fuseway.metrics.timings import Timings
 from fuseway.testing.stage import Stage, StagedActor
+
+from .flows import cached_load
+
+_timings, _settings = Timings(), {}
+
+
+def _read_settings(written):
+    if (text := repr(written)) not in _settings:
+        _settings[text] = Settings.model_validate(written)
+    return _settings[text]
+
+
+def shared_set_up():
+    """Patches by which hosts and workers share what is costly to make, and has no bearing on a history."""
+    return [
+        patch("fuseway.actors.state.context.Timings", lambda: _timings),
+        patch("fuseway.actors.worker.service.Settings", SimpleNamespace(model_validate=_read_settings)),
+        patch("fuseway.actors.state.catalog.load_flow", cached_load),
+        patch("fuseway.actors.base.stop_flag.StopFlag.sync", lambda *_: None),
+    ]
 
 
 class SimulatedStage(Stage):
