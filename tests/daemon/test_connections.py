@@ -54,6 +54,7 @@ def test_requests_are_answered_in_order_however_their_bytes_are_cut(daemon):
         (request(b"1", b"Transfer-Encoding: chunked\r\n"), 400),
         (request(b"1", b"Bad Name: 1\r\n"), 400),
         (b"POST /hooks/echo HTTP/1.1\r\nContent-Length: -1\r\n\r\n", 400),
+        (b"POST /hooks/echo HTTP/1.1\r\nHost: x\n\r\n", 400),
         (b"POST /hooks/echo HTTP/1.1\r\nLong: " + b"x" * 66_000, 431),
         (request(b"1", b"Long: %b\r\n" % (b"x" * 66_000)), 431),
         (request(b"1" * 9_000_000, b"Connection: close\r\n"), 413),

@@ -9,7 +9,7 @@ import tempfile
 import threading
 import time
 from collections import Counter
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
@@ -23,7 +23,7 @@ from support.waiting import until
 
 from .ledger import Ledger
 
-LEASE_S = 2
+LEASE_S = 3
 SETTINGS = """
 engine: {lease: %ds}
 limits: {concurrent_runs: 8, runs_per_minute: 1000000, waiting_runs: 100000, max_age: 1h,
@@ -93,7 +93,22 @@ class Chaos:
         self.ledger, self.kills, self.freezes = Ledger(), Counter(), Counter()
         self._database, self._over = daemon.root / "shop.db", threading.Event()
         self._device = broker.device().subscribe("echo")
-        partner.replies["/call"] = self.ledger.answer
+        self._silent, self._log_read, self._striking = 0, 0, threading.Lock()
+        partner.replies["/call"] = self._answer
+
+    def _answer(self, call):
+        """On a crowded machine, a worker can miss its lease unfrozen. The host then kills it, which is a fault too."""
+        if self._striking.acquire(blocking=False):
+            try:
+                with open(self.daemon.root / "log", "rb") as log:
+                    log.seek(self._log_read)
+                    silent, self._log_read = log.read().count(b"(lease_expired)"), log.tell()
+                if silent:
+                    self._silent += silent
+                    self.ledger.fault_ends()
+            finally:
+                self._striking.release()
+        return self.ledger.answer(call)
 
     def _post(self, flow):
         """As a careful sender: again, with the same key, until it is acknowledged."""
@@ -132,8 +147,7 @@ class Chaos:
         (target,) = self.random.choices(list(TARGETS), list(TARGETS.values()))
         freezes, host = self.random.random() < _SHARE_FROZEN, self.daemon.process.pid
         pid = until(lambda: self._victim(target), f"a {target}")
-        self.ledger.fault_begins()
-        with suppress(ProcessLookupError):  # the host ends a worker that stays frozen past its lease
+        with self._fault(), suppress(ProcessLookupError):  # the host ends a worker that stays frozen past its lease
             if freezes:
                 os.kill(pid, signal.SIGSTOP)
                 self.freezes[target] += 1
@@ -146,8 +160,14 @@ class Chaos:
                 os.kill(pid, signal.SIGKILL)
                 self.kills[target] += 1
                 until(lambda: not _is_child(pid, host), f"the {target} to die")
-        time.sleep(0.15)  # for the partner to read what the victim had sent
-        self.ledger.fault_ends()
+
+    @contextmanager
+    def _fault(self):
+        with self._striking:
+            self.ledger.fault_begins()
+            yield
+            time.sleep(0.15)  # for the partner to read what the victim had sent
+            self.ledger.fault_ends()
 
     def _wait_for_work(self):
         """Each fault meets a daemon that is making calls. Most let it catch up first, or its queues would only grow."""
@@ -213,6 +233,7 @@ class Chaos:
         assert "Traceback" not in self.daemon.log, self.daemon.log
         return (
             f"{_listed(self.kills, 'kills')}\n{_listed(self.freezes, 'freezes')}\n"
+            f"{self._silent} workers, frozen or not, were ended by the host for missing their lease\n"
             f"{_listed(Counter(runs), 'runs, each made once')}\n"
             f"{ledger.repeats:,} calls were cut and repeated with their keys; {retried} runs needed a Retry"
         )
@@ -243,7 +264,7 @@ def main(kills=1000, seed=None):
         closing(Daemon(Path(root), partner.url)) as daemon,
     ):
         # Without cached bytecode, most of the time would go to compiling at each start.
-        daemon.env |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": f"{root}/bytecode"}
+        daemon.env.pop("PYTHONDONTWRITEBYTECODE", None)
         broker = Broker(Path(root, "broker"))
         try:
             print(Chaos(daemon, partner, broker.start(), seed).run(kills))

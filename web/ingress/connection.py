@@ -23,6 +23,11 @@ _SLOWEST_BYTES_PER_S = 1000
 _INVALID = "Invalid HTTP request received."
 
 
+def _has_bare_lf(head: bytearray) -> bool:
+    """Such a head may end in a way that the short way would wait past."""
+    return head.count(b"\n") != head.count(b"\r\n")
+
+
 class _Head:
     """The parser's callbacks, for the short way."""
 
@@ -81,7 +86,7 @@ class Connection(HttpToolsProtocol):
         assert unread is not None
         if self._target is None:
             end = unread.find(b"\r\n\r\n") + 4
-            if end == 3 and len(unread) < _MOST_HEAD and b"\n\n" not in unread and _OPENING.startswith(unread[:12]):
+            if end == 3 and len(unread) < _MOST_HEAD and _OPENING.startswith(unread[:12]) and not _has_bare_lf(unread):
                 return None
             head.headers, head.length = [], 0
             if not (target := _PLAIN_WEBHOOK.match(raw := bytes(unread[:end]))) or self.flow.write_paused:
