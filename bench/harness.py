@@ -192,6 +192,10 @@ def serving(files, *options):
         daemon.start()
         try:
             yield daemon
+        except BaseException:
+            time.sleep(0.5)  # a traceback is logged after its 500
+            print((daemon.root / "log").read_text()[-3000:], file=sys.stderr)
+            raise
         finally:
             daemon.kill()
 

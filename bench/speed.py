@@ -4,6 +4,7 @@ import asyncio
 import statistics
 import sys
 import time
+from collections import Counter
 
 import uvloop
 from harness import BODY, RAISED_LIMITS, Sink, cpu_seconds, flows_for, percentile, serving, until
@@ -47,11 +48,49 @@ async def crash(daemon, sink, _name):
     )
 
 
+async def long_loop(daemon, _sink, _name):
+    async def cpu_for(turns, runs):
+        cpu = cpu_seconds(daemon)
+        for _ in range(runs):
+            completed = daemon.runs()["completed"]
+            daemon.api("POST", "/hooks/loop", b"%d" % turns)
+            await asyncio.sleep(turns * 0.002)
+            while daemon.runs()["completed"] == completed:
+                await asyncio.sleep(0.25)  # each question costs CPU too
+        return (cpu_seconds(daemon) - cpu) / runs
+
+    await cpu_for(100, 1)
+    short, long = await cpu_for(300, 5), await cpu_for(3000, 1)
+    return f"300 turns that wait take {short:.2f} s of CPU, and 3,000 take {long:.2f} s: {long / short:.1f} times"
+
+
+async def python_waiting(daemon, sink, _name):
+    sink.delay_s, seen = 3, []
+    for runs in (1, 200):
+        sink.arrivals.clear()
+        await daemon.send("python-then-call", range(runs))
+        await sink.wait(runs)
+        await asyncio.sleep(1.5)  # for any process that is starting
+        kinds = Counter(worker["kind"] for worker in daemon.api("GET", "/api/status")["workers"])
+        seen.append(f"{runs} waiting for a partner: {kinds['solo']} function and {kinds['shared']} shared processes")
+    return "; ".join(seen)
+
+
+def more_flows(sink):
+    return {
+        "loop.yaml": "on: webhook\nlimits: {steps_per_run: 10000}\n"
+        "steps: [{for: range(input), max_turns: 3000, do: [wait: 1ms, set: {a: 1}]}]",
+        "python-then-call.yaml": "on: webhook\nlimits: {concurrent_runs: 200}\n"
+        f"steps: [python: {{call: 'units:warmer', args: {{c: 1}}}}, http: '{sink.url}']",
+    }
+
+
 async def main():
     workloads = dict.fromkeys(COUNTS, throughput) | {"latency": latency, "crash": crash}
+    workloads |= {"long-loop": long_loop, "python-waiting": python_waiting}
     for name in sys.argv[1:] or workloads:
         sink = await Sink().start()
-        with serving({"fuseway.yaml": RAISED_LIMITS, **flows_for(sink)}) as daemon:
+        with serving({"fuseway.yaml": RAISED_LIMITS, **flows_for(sink), **more_flows(sink)}) as daemon:
             print(f"{name}: {await workloads[name](daemon, sink, name)}")
 
 

@@ -3,6 +3,7 @@
 import mmap
 import secrets
 import time
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -159,7 +160,8 @@ class Store:
         reader = self._gate.enter()
         try:
             with self._env.begin() as txn:
-                yield Tx(txn, self._tables)
+                # Even an ended transaction has a reader's slot while anything refers to it, such as garbage in a cycle.
+                yield Tx(weakref.proxy(txn), self._tables)
         finally:
             self._gate.leave(reader)
 

@@ -26,7 +26,7 @@ class StagedActor:
 
     def timeout_s(self) -> float | None:
         actor = self.actor
-        if not self._begun or actor.mailbox.woken or (isinstance(actor, StagedPool) and actor.wires.readable):
+        if not self._begun or actor.mailbox.woken or (isinstance(actor, StagedPool) and actor.wires.take_readable()):
             return 0
         return None if actor.deadline is None else actor.deadline - self._clock.wall
 
@@ -94,6 +94,6 @@ class Stage:
     def close(self) -> None:
         """As abrupt as a crash."""
         if self.pool:
-            self.pool.on_stop()
+            self.pool.end()
         self.host.store.close()
         self.emergency.close()

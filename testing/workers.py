@@ -81,8 +81,7 @@ class _Wires:
     def __init__(self, pool: "StagedPool") -> None:
         self._pool, self.selector = pool, self
 
-    @property
-    def readable(self) -> list[StagedWorker]:
+    def take_readable(self) -> list[StagedWorker]:
         return [worker for worker in self._pool.workers if worker.wire.to_host or worker.wire.cut]
 
     def _ignore(self, *_arguments: Any) -> None:

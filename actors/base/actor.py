@@ -1,6 +1,7 @@
 """Pykka actors that work in batches, can wake at a deadline, and report their own crash."""
 
 import logging
+import math
 import queue
 import threading
 import time
@@ -24,6 +25,8 @@ class Mailbox(Generic[M]):
         self.name = name
         self.actor: pykka.ActorRef[Any] | None = None
         self._messages: deque[M] = deque()
+        self.resident: Actor[M] | None = None
+        """The actor itself, if it has a thread."""
         self.woken = False
         self._revive: Callable[[], None] | None = None
         self._reviving = threading.Lock()
@@ -49,6 +52,12 @@ class Mailbox(Generic[M]):
         if messages and not self.woken:
             self.wake()
 
+    def deliver(self, message: M) -> None:
+        """For a quiet host. An idle actor handles it on this thread, since waking its own takes longer than that."""
+        self._messages.append(message)
+        if not (self.woken or (self.resident and self.resident.handle_here())):
+            self.wake()
+
     def wake(self) -> None:
         self.woken = True
         if self._revive:
@@ -69,7 +78,7 @@ class Inbox:
     """Pykka's inbox, which here carries only wakes. It wakes by itself at the actor's deadline."""
 
     def __init__(self, actor: "Actor[Any]") -> None:
-        self._actor = actor
+        self._actor, self.wakes_at = actor, math.inf
         self._wakeups: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
     def put(self, envelope: Any, /) -> None:
@@ -82,9 +91,15 @@ class Inbox:
         deadline = self._actor.deadline
         return None if deadline is None else min(max(deadline - time.time(), 0), _LONGEST_SLEEP_S)
 
+    def begin_sleep(self) -> float | None:
+        self.wakes_at = math.inf  # before the deadline is read, so that whoever sets another sees one or the other
+        if (timeout_s := self.timeout_s()) is not None:
+            self.wakes_at = time.time() + timeout_s
+        return timeout_s
+
     def get(self) -> Any:
         try:
-            return self._wakeups.get(timeout=self.timeout_s())
+            return self._wakeups.get(timeout=self.begin_sleep())
         except queue.Empty:
             self._actor.actor_ref.tell(None)
             return self._wakeups.get()
@@ -100,6 +115,7 @@ class Actor(pykka.ThreadingActor, Generic[M]):
         """If set, `handle` is called by this time, if need be with no messages."""
         self._on_crash = on_crash
         self._begun = self._over = False
+        self._turn = threading.Lock()
 
     def begin(self) -> None:
         """Rebuilds the actor's state from the store."""
@@ -110,6 +126,9 @@ class Actor(pykka.ThreadingActor, Generic[M]):
     def abandon(self, messages: list[M]) -> None:
         """Cleans up after a crash that happened with these messages in hand."""
 
+    def end(self) -> None:
+        """Lets go of what it holds."""
+
     def retire(self) -> None:
         self._over, self.deadline = True, None
         self.stop()
@@ -117,7 +136,30 @@ class Actor(pykka.ThreadingActor, Generic[M]):
     def _create_actor_inbox(self) -> Any:  # type: ignore[override]
         return Inbox(self)
 
+    def on_start(self) -> None:
+        self.mailbox.resident = self
+
+    def on_stop(self) -> None:
+        with self._turn:
+            self._over = True
+            self.end()
+
+    def handle_here(self) -> bool:
+        """Whether it could, and its own thread may sleep on."""
+        if not (self._begun and self._turn.acquire(blocking=False)):
+            return False
+        try:
+            self._handle_waiting()
+        finally:
+            self._turn.release()
+        inbox: Any = self.actor_inbox
+        return not self._over and (self.deadline is None or self.deadline >= inbox.wakes_at)
+
     def on_receive(self, message: Any) -> None:
+        with self._turn:
+            self._handle_waiting()
+
+    def _handle_waiting(self) -> None:
         if self._over:
             return
         messages: list[M] = []

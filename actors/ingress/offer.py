@@ -26,12 +26,12 @@ def check_size(size: int, limit: int, what: str = "the body") -> None:
         raise Refusal(413, "msg_too_big", f"{what} is larger than the {format_size(limit)} allowed")
 
 
-def hand_over(host: HostContext, message: Message, answer: Answer) -> None:
+def hand_over(host: HostContext, message: Message, answer: Answer, *, quiet: bool = False) -> None:
     """The answer is the message's run, or the first run if the message is a repeat."""
     if host.cluster.replicates(host.catalog.known[message.flow]):
         host.cluster.pass_on(message, None, answer)
     else:
-        take_here(host, message, None, answer)
+        take_here(host, message, None, answer, quiet=quiet)
 
 
 def keep(host: HostContext, message: Message, refusal: Refusal, answer: Answer) -> None:
@@ -42,12 +42,16 @@ def keep(host: HostContext, message: Message, refusal: Refusal, answer: Answer) 
         take_here(host, message, refusal, answer)
 
 
-def take_here(host: HostContext, message: Message, refusal: Refusal | None, answer: Answer) -> None:
+def take_here(
+    host: HostContext, message: Message, refusal: Refusal | None, answer: Answer, *, quiet: bool = False
+) -> None:
     if refusal:
         host.mail.writer.post(Job(accept.keep_refused, (message, refusal), answer, refusable=True))
     # Known here, it meets no guard: a repeat is acknowledged even by a flow that is full.
     elif message.identity and (first := _first(host, message)):
         host.mail.writer.post(Job(events.repeat, (message,), lambda *_: answer(first.run, None), refusable=True))
+    elif quiet:
+        host.mail.flow(message.flow).deliver(Offer(message, answer))
     else:
         host.mail.tell_flow(message.flow, Offer(message, answer))
 

@@ -76,7 +76,7 @@ class Mqtt(Actor[Callable[[], Any]]):
             "unmatched": self._intake.unmatched,
         }
 
-    def on_stop(self) -> None:
+    def end(self) -> None:
         self._lost_sessions.close()
         if self._connection:
             self._connection.close(_CLOSING_S)

@@ -74,7 +74,7 @@ class Pool(Actor[PoolMessage]):
         )
 
     def handle(self, messages: list[PoolMessage]) -> None:
-        for worker in self._inbox.readable:
+        for worker in self._inbox.take_readable():
             if worker in self._workers:
                 self._read(worker)
         for message in messages:
@@ -94,13 +94,13 @@ class Pool(Actor[PoolMessage]):
         self.deadline = self._next_deadline(now)
 
     def abandon(self, messages: list[PoolMessage]) -> None:
-        self.on_stop()
+        self.end()
         # Only a run that had reached a worker spends an attempt, or a few crashes in a row would fail them all.
         lost = [Job(leases.take_over, lease) for lease in self._leases.holders]
         self._host.mail.writer.post_all([*self._jobs, *lost])
         self.mailbox.post_all([message for message in messages if isinstance(message, Drain)])
 
-    def on_stop(self) -> None:
+    def end(self) -> None:
         while self._workers:
             worker = self._workers.pop()
             worker.kill()

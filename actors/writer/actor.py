@@ -107,6 +107,7 @@ class Writer(Actor[Job]):
             try:
                 with self._host.store.writing() as tx:
                     commit = Commit(self._host, tx, clock.now())
+                    commit.quiet = all(job.quiet for job in batch)
                     results = self._apply_all(commit, batch, failed)
                     self._finish(commit, batch, failed)
                     applied = clock.monotonic()

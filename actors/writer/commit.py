@@ -26,6 +26,8 @@ class Commit:
         self._host, self.tx, self.now = host, tx, now
         self.catalog, self.flags, self.mail, self.cluster = host.catalog, host.flags, host.mail, host.cluster
         self.timings, self.store_tag, self.store_seed = host.timings, host.store.tag, host.store.seed
+        self.quiet = False
+        """All its jobs come from flows with little to do."""
         self.asked_by: str | None = None
         """The member whose command is being carried out."""
         self.spans = host.spans

@@ -249,7 +249,7 @@ Settings:
   engine: Tunes the workers that execute runs.
   engine.lease: Kills a worker that is silent for this long. Its runs go on elsewhere.
   engine.retry_delays: Lists the waits before a run is tried again after its first and second engine error.
-  engine.solo_workers: Limits the processes for flows with `python` steps and for last attempts. A flow that has none gets one beyond this.
+  engine.solo_workers: Limits the processes for the functions of `python` steps, and likewise those for last attempts. A flow that has none gets one beyond this.
   engine.grace: Says how long a shutdown waits for calls to finish.
 
   retention: Says how long data is kept, and how large it may grow.

@@ -1,6 +1,7 @@
 """Functions of the workspace, called in real workers."""
 
 import json
+import os
 import signal
 
 from support.processes import alive
@@ -156,3 +157,41 @@ def test_a_function_fails_with_its_own_code_and_is_retried_only_if_it_asks(daemo
         ("action_failed", "attempt 1"),
     ]
     assert errors[0]["fields"] == [{"field": "card", "why": "has expired"}]
+
+
+def test_runs_that_wait_for_a_partner_hold_no_process_and_branches_share_one(daemon, partner):
+    code = """
+        import os, threading
+        MEETING = threading.Barrier(3)
+        def meet():
+            MEETING.wait()
+            return os.getpid()
+    """
+    daemon.write("jobs.py", code)
+    daemon.start(
+        fuseway="engine: {solo_workers: 1}",
+        slow="""
+            steps:
+              - {id: pids, for: [1, 2, 3], concurrency: 3, do: [python: 'jobs:meet']}
+              - http: {url: PARTNER/slow, json: "{{ steps.pids }}"}
+        """,
+    )
+    partner.hold("/slow")
+    for _ in range(5):
+        daemon.trigger("slow")
+    pids = {pid for call in partner.wait("/slow", 5) for pid in call.json}
+    assert [(one["pid"], one["runs"]) for one in daemon.workers() if one["kind"] == "solo"] == [(*pids, 0)]
+
+
+def test_a_function_ends_with_its_run_s_worker_and_is_called_again_with_its_key(daemon):
+    daemon.write("jobs.py", JOBS)
+    daemon.start(hang="steps: [python: {call: 'jobs:hang', timeout: 5m}]")
+    run = daemon.trigger("hang")
+    until(lambda: (daemon.root / "hang").exists() and notes(daemon, "hang"))
+    os.kill(next(one["pid"] for one in daemon.workers() if one["kind"] == "shared"), signal.SIGKILL)
+    until(lambda: len(notes(daemon, "hang")) == 2)
+    first, second = notes(daemon, "hang")
+    assert first["key"] == second["key"] and daemon.run(run)["attempts"] == 2
+    until(lambda: not any(map(alive, first["pids"])), "the first call to end")
+    daemon.post(f"/api/runs/{run}/cancel")
+    until(lambda: not any(map(alive, second["pids"])), "the second call to end")

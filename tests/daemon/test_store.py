@@ -48,3 +48,12 @@ def test_a_damaged_input_is_never_executed_and_its_neighbours_run(daemon, partne
     assert [daemon.wait(run, "completed")["output"] for run in (before, after)] == ["before", "after"]
     assert "damaged" in daemon.cli("show", damaged).stdout
     assert "Traceback" not in daemon.log
+
+
+def test_a_read_that_has_ended_holds_no_reader_s_slot_however_long_it_is_referred_to(tmp_path):
+    store, ended = Store(tmp_path), []
+    for _ in range(1000):
+        with store.reading() as tx:
+            ended.append((tx, rows := tx.scan(Table.META)))
+            assert next(rows)
+    store.close()

@@ -189,6 +189,20 @@ def garbled_input(fire):
 
 
 @fault
+def count_replays(fire):
+    """The file `replays` gets a byte for each lease that carries a journal."""
+
+    def give(real, worker, lease):
+        if not lease.resumes and lease.state[1]:
+            fire()
+            with open("replays", "a") as replays:
+                replays.write("x")
+        real(worker, lease)
+
+    _around(WorkerProcess, "give", give)
+
+
+@fault
 def failing_end(fire):
     """For the first attempt at a run of the flow `unlucky`."""
 

@@ -16,6 +16,7 @@ from .waiting import earlier_reply
 from .webhooks import acknowledgement, admit, answer_webhook, find_webhook, has_provider
 
 _Taken = tuple[Deployed, Message]
+_QUIET_S = 0.002
 
 
 class FastPath:
@@ -23,7 +24,7 @@ class FastPath:
         self._host, self._loop = host, asyncio.get_running_loop()
         self._admitted: list[tuple[_Taken, Respond]] = []
         self._answered: deque[tuple[_Taken | None, Respond, Any, Exception | None]] = deque()
-        self._woken = False
+        self._woken, self._offered_at = False, 0.0
         self._held: set[asyncio.Task[None]] = set()
 
     def __call__(self, flow: str, query: bytes, headers: Headers, body: bytes, respond: Respond) -> None:
@@ -51,9 +52,11 @@ class FastPath:
 
     def _offer_all(self) -> None:
         admitted, self._admitted = self._admitted, []
+        before, self._offered_at = self._offered_at, self._loop.time()
+        quiet = len(admitted) == 1 and self._offered_at - before > _QUIET_S
         for taken, respond in admitted:
             try:
-                hand_over(self._host, taken[1], partial(self._answer, taken, respond))
+                hand_over(self._host, taken[1], partial(self._answer, taken, respond), quiet=quiet)
             except Exception as error:
                 self._answer(taken, respond, None, error)
 

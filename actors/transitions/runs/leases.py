@@ -90,7 +90,7 @@ def start(commit: Commit, run_id: str) -> None:
     key, solo = f"{run.flow} {run.key}" if run.key else "", run.attempts == MAX_ATTEMPTS
     how = (deployed.limits, deployed.waits_out_outages, key, solo, state, commit.cluster.logs.get(run.flow))
     lease = Lease(run.id, run.token, run.flow, run.version, source, *how, bool(parked_with))
-    return commit.after(commit.mail.pool.post, lease)
+    return commit.after(commit.mail.pool.deliver if commit.quiet else commit.mail.pool.post, lease)
 
 
 def _suspended_with(commit: Commit, run: Run) -> int | None:

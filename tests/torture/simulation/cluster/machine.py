@@ -166,7 +166,7 @@ class Machine:
             client.hang_up()
             client._status = client.CLOSED  # so that nothing leaves while its tasks are cancelled
         with self.world.on(self):
-            self.pool.on_stop()
+            self.pool.end()
             self.web.close()
             self.link.close()
         host.store.close()
