@@ -199,7 +199,11 @@ def serving(files, *options):
 @asynccontextmanager
 async def cluster(size, limits=_CLUSTER_LIMITS, **flows):
     """Three NATS servers, and the hosts a, b and c, or the first of them."""
-    with tempfile.TemporaryDirectory() as root, closing(NatsServers(Path(root), 3)) as nats, ExitStack() as stack:
+    with (
+        tempfile.TemporaryDirectory() as root,
+        closing(NatsServers(Path(root), 3, synced=True)) as nats,
+        ExitStack() as stack,
+    ):
         files = {f"{name}.yaml": text for name, text in flows.items()}
         settings = (f"{limits}\ncluster: {json.dumps({'nats': nats.urls, 'host': name})}" for name in "abc"[:size])
         hosts = [stack.enter_context(serving(files | {"fuseway.yaml": text}, "--workers", "1")) for text in settings]

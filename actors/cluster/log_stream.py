@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple, Protocol
 
+from nats.errors import Error as NatsError
 from nats.js import JetStreamContext, api
 from nats.js.errors import NotFoundError
 
@@ -9,6 +10,10 @@ from ...storage.tables.dedupe import digest
 
 _NO_SUCH_STREAM, _NO_SUCH_MESSAGE = 10059, 10037
 _DUPLICATE_WINDOW_S = 30
+
+
+class DamagedIndex(NatsError):
+    pass
 
 
 class Stored(NamedTuple):
@@ -39,7 +44,11 @@ class LogStream:
         return await self._jetstream.publish_after(subject, after, data, f"{subject[-32:]} after {after}")
 
     async def last(self, flow: str) -> Stored | None:
-        return await self._get(subject=self._subject(flow))
+        """NATS 2.9 can lose a subject from its index. Such a log must not pass for an empty one, and be begun anew."""
+        found = await self._get(subject=self._subject(flow))
+        if found is None and await self.next(flow, 0) and not (found := await self._get(subject=self._subject(flow))):
+            raise DamagedIndex(f"the server that leads {self.name} cannot find entries that it holds; stop that server")
+        return found
 
     async def next(self, flow: str, after: int) -> Stored | None:
         return await self._get(seq=after + 1, subject=self._subject(flow), next=True)

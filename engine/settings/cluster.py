@@ -59,7 +59,7 @@ class ClusterSettings(Model):
     cert_file: str | None = None
     key_file: str | None = None
     replicas: Annotated[int, whole_number(1, 5)] | None = None
-    max_bytes: Annotated[int, size(1024**2, 1024**5)] | None = None
+    max_bytes: Annotated[int, size(1024**2, 100 * 1024**4)] | None = None
     on_partition: Annotated[Literal["continue", "hold"], AnyCase] = "continue"
     unreachable_after: Annotated[float, duration(2, 3600)] = 15
     failover_after: Annotated[float, duration(2, 3600)] = 10

@@ -15,9 +15,11 @@ _COUNTS = ("in_msgs", "out_msgs", "in_bytes", "out_bytes")
 
 
 class NatsServers:
-    def __init__(self, root, nodes=1, config=""):
-        """`config` is added to each server's configuration."""
+    def __init__(self, root, nodes=1, config="", synced=False):
+        """`config` is added to each one's own. `synced` has them write to disk first, as in production, if they can."""
         self._program, self._config = program("nats-server", "nats-server"), config
+        self.version = subprocess.check_output([self._program, "-v"], text=True).split()[-1] if synced else ""
+        self._sync = ", sync_interval: always" if synced and not self.version.startswith("v2.9.") else ""
         self._folders, self._processes = [root / f"n{node}" for node in range(nodes)], {}
         free = set()
         while len(free) < 3 * nodes:
@@ -93,7 +95,7 @@ class NatsServers:
             f"server_name: n{node}",
             f'listen: "127.0.0.1:{self.ports[node]}"',
             f'http: "127.0.0.1:{self._monitors[node]}"',
-            f'jetstream {{store_dir: "{folder}"}}',
+            f'jetstream {{store_dir: "{folder}"{self._sync}}}',
         ]
         if len(self.ports) > 1:  # a client that was told of the other servers could go round its proxies
             routes = json.dumps([f"nats://127.0.0.1:{port}" for port in self._routes])

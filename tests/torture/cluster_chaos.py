@@ -217,7 +217,8 @@ def main(rounds=100, seed=None):
     root = Path(tempfile.mkdtemp(prefix="fuseway-chaos-"))
     print(f"{rounds} rounds, seed {seed}; {root} is kept if a check fails", flush=True)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with closing(Partner()) as partner, closing(NatsServers(root / "nats", 3)) as nats:
+    with closing(Partner()) as partner, closing(NatsServers(root / "nats", 3, synced=True)) as nats:
+        print(f"NATS {nats.version}", flush=True)
         chaos = ClusterChaos(fleet := Fleet(root, partner.url, nats), partner, seed)
         try:
             print(chaos.run(rounds))

@@ -4,14 +4,16 @@ import asyncio
 from contextlib import suppress
 from pathlib import Path
 from random import Random
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import pytest
 from nats.errors import NoRespondersError
 from nats.js import api
-from nats.js.errors import APIError, NoStreamResponseError
+from nats.js.errors import APIError, NoStreamResponseError, NotFoundError
 
 from fuseway.actors.cluster import jetstream
+from fuseway.actors.cluster.log_stream import DamagedIndex, LogStream
 from fuseway.engine.settings.cluster import ClusterSettings
 from support.nats_servers import NatsServers
 from torture.simulation.cluster.network import Cable, SimulatedClient
@@ -45,7 +47,8 @@ async def appends(one, _other):
     async def append(subject, data, after, name=None):
         headers = {"Nats-Expected-Last-Subject-Sequence": str(after)} | ({"Nats-Msg-Id": name} if name else {})
         ack = await one.js.publish(subject, data, headers=headers)
-        return ack.seq, bool(ack.duplicate)
+        # Releases of NATS differ in whether they check the id or the sequence first. Fuseway takes both alike.
+        return 10071 if ack.duplicate else ack.seq
 
     async def read(*where, **how):
         found = await one.js.get_msg("log", *where, **how)
@@ -136,3 +139,14 @@ def test_the_simulated_server_answers_as_a_real_one(tmp_path, nodes):
         servers.close()
     assert real["swaps"][1:6] == [True, False, True, False, False]
     assert asyncio.run(simulated_answers(nodes)) == real
+
+
+def test_a_log_that_its_server_has_lost_from_the_index_does_not_pass_for_an_empty_one():
+    async def get_msg(_stream, *, seq=None, **_wanted):
+        if seq is None:
+            raise NotFoundError(err_code=10037)
+        return api.RawStreamMsg(seq=7, data=b"entry")
+
+    logs = LogStream(SimpleNamespace(js=SimpleNamespace(get_msg=get_msg)), "default")
+    with pytest.raises(DamagedIndex, match="stop that server"):
+        asyncio.run(logs.last("orders"))

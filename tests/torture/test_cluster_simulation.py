@@ -50,9 +50,15 @@ class DeployedApart(ClusterSimulation):
         for machine in self.machines:
             with self.on(machine):
                 machine.host.commit_now(deploy, deployment(machine.name, 1 if machine is home else 2))
-        self._begin(self._people.send("ordered"))
-        self._pass(5, lambda: self.books.is_under_way("ordered", 1))
-        assert self.books.is_under_way("ordered", 1)
+
+        def is_in_a_call():
+            return any(self.books.is_under_way("ordered", message) for message in range(1, 11))
+
+        for _ in range(10):  # one may go to a host that is cut off, or end between two looks
+            if not is_in_a_call():
+                self._begin(self._people.send("ordered"))
+                self._pass(0.5, is_in_a_call)
+        assert is_in_a_call()
         self._lose_disk(home, 30)
         for machine in self.machines:
             machine.cable.mend()
