@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from ..data.errors import suggest
@@ -14,6 +15,7 @@ from ..settings.workspace import Settings
 from ..steps.assign import Set
 from ..steps.base import Step
 from ..steps.call import CallStep
+from ..steps.continue_as_new import ContinueAsNew
 from ..steps.fetch import Trigger
 from ..steps.leave import EndTurn, Fail, Jump, Return
 from ..steps.loop import RUN_NAMES, Loop
@@ -43,7 +45,7 @@ def load_flow(source: str, default_name: str, site: Site | None = None) -> Flow:
     if document.value is None:
         raise InvalidDocument(Problem(1, "the file is empty; a flow needs 'steps'"))
     flow = read_model(Flow, document)
-    flow.name_line = document.line(("name",))
+    flow.name_line, flow.names_itself = document.line(("name",)), bool(flow.name)
     flow.numbers = {path: (document.line(path), written) for path, written in document.numbers.items()}
     linker = _Linker(flow, document)
     try:
@@ -58,6 +60,31 @@ def load_flow(source: str, default_name: str, site: Site | None = None) -> Flow:
     versioned = sorted((key, value) for key, value in document.value.items() if key not in ("limits", "name"))
     flow.fingerprint = hashlib.sha256(pack(versioned)).hexdigest()
     return flow
+
+
+def _misfits(flow: Flow, site: Site) -> Iterator[tuple[Step | None, Path, str]]:
+    """What the site does not allow, each with its path inside a step, or else inside the file."""
+    most = site.settings.limits_of(flow.limits).call_attempts
+    for name in site.settings.locked(flow.limits):
+        allowed = f"{getattr(site.settings.limits, name):,}".removesuffix(".0")
+        yield None, ("limits", name), f"{name}: the settings lock this at {allowed}; a flow may only tighten it"
+    if flow.durability == "replicated" and site.settings_known and not (site.settings.cluster and site.joined):
+        yield None, ("durability",), "'durability: replicated' needs a host that started with the setting 'cluster'"
+    for step in flow.all_steps():
+        for why in step.check(site.settings) if site.settings_known else ():
+            yield step, (step.kind,), why
+        if isinstance(step, CallStep) and step.options.retry and step.options.retry.attempts > most:
+            message = f"attempts: retry may ask for at most {most}, the limit call_attempts"
+            yield step, (step.kind, "retry", "attempts"), message
+    for path, inbound in flow.on.inbound() if site.beyond_loopback else ():
+        if not inbound.auth and (not isinstance(inbound, Device) or inbound.takes_http(beyond_loopback=True)):
+            message = f"this host listens beyond loopback, so the {path[1]} needs 'auth'; 'auth: none' leaves it open"
+            yield None, path, message
+
+
+def would_load_as(flow: Flow, default_name: str, site: Site) -> bool:
+    """Whether `load_flow` would give this flow again for the text that it came from."""
+    return not flow.unloadable and (flow.names_itself or flow.name == default_name) and not any(_misfits(flow, site))
 
 
 def stand_in(source: str, name: str, why: InvalidDocument) -> Flow:
@@ -131,27 +158,8 @@ class _Linker:
         self._check_names(step, path, names)
 
     def check_against(self, site: Site) -> None:
-        flow = self._flow
-        most = site.settings.limits_of(flow.limits).call_attempts
-        for name in site.settings.locked(flow.limits):
-            allowed = f"{getattr(site.settings.limits, name):,}".removesuffix(".0")
-            self.refuse(("limits", name), f"{name}: the settings lock this at {allowed}; a flow may only tighten it")
-        if flow.durability == "replicated" and site.settings_known and not (site.settings.cluster and site.joined):
-            self.refuse(
-                ("durability",), "'durability: replicated' needs a host that started with the setting 'cluster'"
-            )
-        for step in flow.all_steps():
-            for why in step.check(site.settings) if site.settings_known else ():
-                self.refuse((*self._paths[step.place], step.kind), why)
-            if isinstance(step, CallStep) and step.options.retry and step.options.retry.attempts > most:
-                path = (*self._paths[step.place], step.kind, "retry", "attempts")
-                self.refuse(path, f"attempts: retry may ask for at most {most}, the limit call_attempts")
-        for path, inbound in flow.on.inbound() if site.beyond_loopback else ():
-            if not inbound.auth and (not isinstance(inbound, Device) or inbound.takes_http(beyond_loopback=True)):
-                message = (
-                    f"this host listens beyond loopback, so the {path[1]} needs 'auth'; 'auth: none' leaves it open"
-                )
-                self.refuse(path, message)
+        for step, path, message in _misfits(self._flow, site):
+            self.refuse((*self._paths[step.place], *path) if step else path, message)
 
     def _link_steps(self, steps: list[Step], path: Path, around: _Surroundings) -> None:
         around = replace(around, jump_targets=around.jump_targets | {step.id for step in steps if step.id})
@@ -174,7 +182,7 @@ class _Linker:
     def _link_undo(self, step: Step, path: Path, around: _Surroundings) -> None:
         if around.in_undo:
             self.refuse(path, "a step inside an 'undo' is never undone, so it cannot have an 'undo' of its own")
-        elif isinstance(step, Jump | EndTurn | Return | Fail):
+        elif isinstance(step, Jump | EndTurn | Return | ContinueAsNew | Fail):
             self.refuse(path, f"'{step.kind}' leaves nothing to undo; put 'undo' on the step that has the effect")
         undo = Undo.model_construct(undo=step.undo, description=f"of {step.label}")
         undo.place, undo.line, undo.depth = f"{step.place}.undo", self._document.line(path), around.depth
@@ -204,10 +212,12 @@ class _Linker:
             self.refuse(at_key, f"'{step.kind}' stands only inside a loop")
         elif step.kind == "break" and around.in_concurrent_turn:
             self.refuse(at_key, "'break' cannot end turns that run side by side; 'continue' ends one")
-        elif isinstance(step, Return) and around.in_undo:
-            self.refuse(at_key, "'return' cannot stand in an 'undo'; the run ends with the error that led to it")
-        elif isinstance(step, Return) and around.side_by_side:
-            self.refuse(at_key, "'return' cannot leave steps that run side by side")
+        elif isinstance(step, Return | ContinueAsNew) and around.in_undo:
+            self.refuse(at_key, f"'{step.kind}' cannot stand in an 'undo'; the run ends with the error that led to it")
+        elif isinstance(step, Return | ContinueAsNew) and around.side_by_side:
+            self.refuse(at_key, f"'{step.kind}' cannot leave steps that run side by side")
+        elif isinstance(step, ContinueAsNew) and self._flow.batch:
+            self.refuse(at_key, "'continue_as_new' gives one input, and a flow with 'batch' takes a list of messages")
 
     def _check_names(self, model: Model, path: Path, names: frozenset[str]) -> None:
         for keys, template in model.templates():
