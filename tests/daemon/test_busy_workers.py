@@ -68,7 +68,7 @@ def test_a_removed_flow_gives_up_its_thread_and_its_parked_run_still_ends(daemon
     daemon.start(kept="steps: []")
     for number in range(20):
         daemon.deploy(f"gone{number}", "steps: [wait: {signal: go}]")
-    run = daemon.wait(daemon.trigger("gone0"), "waiting")["id"]
+        run = daemon.wait(daemon.trigger(f"gone{number}"), "waiting")["id"]  # a flow has no thread until it has work
     before = threads()
     for number in range(20):
         daemon.api("DELETE", f"/api/flows/gone{number}")
