@@ -47,7 +47,7 @@ class SimulatedStage(Stage):
         due, soonest, pool, wall = [], float("inf"), self.pool, self.clock.wall
         for player in self._actors:
             actor = player.actor
-            if actor.mailbox.woken or not player._begun or (actor is pool and pool.wires.readable):
+            if actor.mailbox.woken or not player._begun or (actor is pool and pool.wires.take_readable()):
                 due.append(player)
             elif (deadline := actor.deadline) is not None:
                 if deadline <= wall:
