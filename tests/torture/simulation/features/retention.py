@@ -94,5 +94,6 @@ class Retention(Feature):
     def audit(self, tx, every):
         """A letter that goes starts its run's period anew, and so does a parent that is still there."""
         for run in every.values():
-            if not (run.id in self.books.removed or run.letter or run.awaited_at or self.books.clock_was_set):
+            renewed = run.letter or run.letter_fate or run.awaited_at
+            if not (run.id in self.books.removed or renewed or self.books.clock_was_set):
                 require(self._age_s(run) <= self._kept_s(run) + _LATE_S, "retention: an expired run was kept")
