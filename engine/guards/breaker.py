@@ -65,6 +65,8 @@ class Breaker:
 
     def judge(self, now: float, timeout_s: float, failure: Failure | None, pause_s: float) -> tuple[Verdict, float]:
         if self.openings:
+            if self.asked_at and self.probe_at > now + timeout_s + 1:  # the clock was set back, and runs wait in slots
+                self.asked_at = self.probe_at = now
             return "probe" if self.admit(now, timeout_s) else "probing" if self.asked_at else "open", self.probe_at
         if failure is None:
             return "call", now

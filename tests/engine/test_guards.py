@@ -437,3 +437,9 @@ def test_whatever_happens_no_message_vanishes_and_slots_keys_and_order_hold(move
             break
         check()
     assert len(ended) + len(flow.dropped) == len(flow.tickets) and flow.tripped["runs_per_minute"] == trips
+
+
+def test_a_probe_that_was_asked_for_goes_out_though_the_clock_is_set_back():
+    breaker = Breaker(failures=3, openings=1, probe_at=5030)
+    breaker.ask_for_probe(5000)
+    assert [breaker.judge(now, 10, None, 30)[0] for now in (1400, 1401)] == ["probe", "probing"]
