@@ -27,6 +27,7 @@ on: webhook
 limits: {concurrent_runs: 2}
 steps:
   - for: range(1000)
+    max_turns: 1000
     do: [set: {total: "{{ range(1000) | sum }}"}]
 """
 PROBES = 510
@@ -232,11 +233,10 @@ async def beside(files, load):
 
 
 async def keep_running(count, daemon):
-    sent = 0
+    """As many again wait in the queue, so that the flow never rests."""
     while True:
-        counted = await asyncio.to_thread(daemon.api, "GET", "/api/runs?flow=loud&status=running,queued")
-        for _ in range(2 * count - len(counted["items"])):
-            await daemon.send("loud", [sent := sent + 1], 1)
+        counted = await asyncio.to_thread(daemon.runs)
+        await daemon.send("loud", range(2 * count + 1 - counted["running"] - counted["queued"]), 1)
         await asyncio.sleep(0.1)
 
 
@@ -265,7 +265,7 @@ async def reply(_sink, scale):
 
     with closing(await asyncio.get_running_loop().create_server(Partner, "127.0.0.1", 0)) as server:
         call = f"{{url: 'http://127.0.0.1:{server.sockets[0].getsockname()[1]}', max_response: 16MiB}}"
-        flow = f"on: webhook\nlimits: {{concurrent_runs: 1}}\nsteps: [http: {call}]"
+        flow = f"on: webhook\nlimits: {{concurrent_runs: 1}}\nsteps: [{{id: get, http: {call}}}, return: '{{{{ steps.get.body[0].id }}}}']"
         return f"{len(body) / 1e6:.1f} MB each, {await beside({'loud.yaml': flow}, partial(keep_running, 1))}"
 
 

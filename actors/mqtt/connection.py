@@ -11,8 +11,8 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
-from typing import Any
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 from paho.mqtt.client import PUBLISH, Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode, MQTTProtocolVersion
@@ -38,13 +38,28 @@ _HEADER_BYTES = 64  # of a command's packet, besides its topic, id and payload
 _PROPERTY_BYTES = 5  # besides its name and value
 _FILTER_BYTES = 16  # of a subscription's packet, besides its filter
 _MOST_HEAD_BYTES = 256 * 1024  # of a message's topic and properties
+_USUAL_PROPERTY_BYTES = 1024
+
+
+class _Message(NamedTuple):
+    """The parts of paho's `MQTTMessage` that are read."""
+
+    topic: str
+    payload: bytearray
+    qos: int
+    mid: int
+    dup: bool
+    retain: bool
+    properties: Properties
 
 
 class _BufferedClient(Client):
     """paho makes four system calls a message, and after each it waits its turn behind the host's busy threads."""
 
-    def __init__(self, client_id: str) -> None:
+    def __init__(self, client_id: str, on_publication: Callable[[_Message | MQTTMessage], None]) -> None:
         super().__init__(CallbackAPIVersion.VERSION2, client_id, protocol=MQTTProtocolVersion.MQTTv5, manual_ack=True)
+        self._on_publication = on_publication
+        self.on_message = lambda _client, _data, message: on_publication(message)
         self.unread, self.unsent = bytearray(), bytearray()
         self.buffering = True
         self.next_id: int | None = None
@@ -68,15 +83,29 @@ class _BufferedClient(Client):
         return super()._handle_pubrec()
 
     def _handle_publish(self) -> MQTTErrorCode:
-        packet = self._in_packet["packet"]
-        if self.skipped:
-            start = 2 + int.from_bytes(packet[:2]) + (2 if self._in_packet["command"] & 0x06 else 0)
-            length, digits = VariableByteIntegers.decode(packet[start : start + 4])  # type: ignore[no-untyped-call]
-            if start + digits + length > _MOST_HEAD_BYTES:  # its properties may be cut, so they count as its payload
-                self.skipped += len(packet) - start - digits
-                packet[start:] = b"\0"
+        """paho's own reading of a message takes a quarter of the time that the host spends on it."""
+        packet, flags = self._in_packet["packet"], self._in_packet["command"]
+        qos, topic_end = flags >> 1 & 3, 2 + int.from_bytes(packet[:2])
+        start = topic_end + (2 if qos else 0)
+        length, digits = VariableByteIntegers.decode(packet[start : start + 4])  # type: ignore[no-untyped-call]
+        end = start + digits + length
+        if self.skipped and end > _MOST_HEAD_BYTES:  # its properties may be cut, so they count as its payload
+            self.skipped += len(packet) - start - digits
+            packet[start:], end = b"\0", start + 1
         try:
-            return super()._handle_publish()
+            if qos > 1 or end > len(packet) or end - start > _USUAL_PROPERTY_BYTES:
+                return super()._handle_publish()
+            message = _Message(
+                topic=packet[2:topic_end].decode(),
+                payload=packet[end:],
+                qos=qos,
+                mid=int.from_bytes(packet[topic_end:start]),
+                dup=bool(flags & 8),
+                retain=bool(flags & 1),
+                properties=_read_properties(bytes(packet[start:end])),
+            )
+            self._on_publication(message)
+            return MQTTErrorCode.MQTT_ERR_SUCCESS
         finally:
             self.skipped = 0
 
@@ -120,7 +149,7 @@ class Connection:
         self.most_unconfirmed, self.most_qos = 1, 2
         self._host, self._settings, self._client_id = host, settings, client_id
         self._on_connected, self._on_received, self._on_lost = on_connected, on_received, on_lost
-        self._client = _BufferedClient(client_id)
+        self._client = _BufferedClient(client_id, self._message)
         self._marks = host.cluster.mqtt_marks
         self._requests: deque[Callable[[], object]] = deque()
         self._waiting: dict[int | None, OnVerdict] = {}
@@ -240,7 +269,7 @@ class Connection:
             files = settings.ca_file, settings.cert_file, settings.key_file
             client.tls_set_context(client_context(*files, folder=self._host.workspace))
         client.max_inflight_messages = _MOST_UNCONFIRMED
-        client.on_connect, client.on_disconnect, client.on_message = self._connected, self._disconnected, self._message
+        client.on_connect, client.on_disconnect = self._connected, self._disconnected
         client.on_publish = lambda _client, _data, packet, reason, _properties: self._answered(packet, reason)
         client.on_subscribe = lambda _client, _data, packet, reasons, _properties: self._answered(packet, reasons[0])
         client.on_unsubscribe = lambda _client, _data, packet, reasons, _properties: self._answered(packet, reasons[0])
@@ -300,7 +329,7 @@ class Connection:
         if answer := self._waiting.pop(packet, None):
             self._host.mail.mqtt.post(partial(answer, Verdict(reason.value, str(reason))))
 
-    def _message(self, _client: Client, _data: Any, message: MQTTMessage) -> None:
+    def _message(self, message: _Message | MQTTMessage) -> None:
         properties = message.properties
         labels = getattr(properties, "UserProperty", ())
         size = len(message.payload) + self._client.skipped
@@ -318,6 +347,13 @@ class Connection:
                 own=any(mark in labels for mark in self._marks),
             )
         )
+
+
+@lru_cache(maxsize=256)  # most messages of a subscription have the same
+def _read_properties(packed: bytes) -> Properties:
+    properties = _properties(PacketTypes.PUBLISH)
+    properties.unpack(packed)  # type: ignore[no-untyped-call]
+    return properties
 
 
 def _properties(packet_type: int, **values: object) -> Properties:
