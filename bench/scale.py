@@ -24,11 +24,18 @@ from fuseway.storage.tables import counts, deadlines, inputs, journals, labels, 
 PARK = "on: webhook\nsteps: [wait: 30d, return: 1]"
 BUSY_LOOP = """
 on: webhook
-limits: {concurrent_runs: 2}
+limits: {concurrent_runs: 2, steps_per_run: 2000}
 steps:
   - for: range(1000)
     max_turns: 1000
     do: [set: {total: "{{ range(1000) | sum }}"}]
+"""
+HUGE_REPLY = """
+on: webhook
+limits: {concurrent_runs: 1}
+steps:
+  - {id: get, http: {url: "http://127.0.0.1:%d", max_response: 16MiB}}
+  - return: "{{ steps.get.body[0].id }}"
 """
 PROBES = 510
 
@@ -252,8 +259,8 @@ async def loop(_sink, _scale):
 
 
 async def reply(_sink, scale):
-    """Just under the largest reply that a run may hold, of the JSON that takes longest to read."""
-    body = json.dumps([{"id": n, "name": f"item {n}", "tags": ["a", "b"]} for n in range(int(280_000 * scale))])
+    """JSON with nearly as many parts as a value may have."""
+    body = json.dumps([{"id": n, "name": f"item {n}", "tags": ["a", "b"]} for n in range(int(160_000 * scale))])
     answer = f"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()
 
     class Partner(asyncio.Protocol):
@@ -264,8 +271,7 @@ async def reply(_sink, scale):
             self.transport.write(answer)
 
     with closing(await asyncio.get_running_loop().create_server(Partner, "127.0.0.1", 0)) as server:
-        call = f"{{url: 'http://127.0.0.1:{server.sockets[0].getsockname()[1]}', max_response: 16MiB}}"
-        flow = f"on: webhook\nlimits: {{concurrent_runs: 1}}\nsteps: [{{id: get, http: {call}}}, return: '{{{{ steps.get.body[0].id }}}}']"
+        flow = HUGE_REPLY % server.sockets[0].getsockname()[1]
         return f"{len(body) / 1e6:.1f} MB each, {await beside({'loud.yaml': flow}, partial(keep_running, 1))}"
 
 

@@ -83,7 +83,7 @@ class _BufferedClient(Client):
         return super()._handle_pubrec()
 
     def _handle_publish(self) -> MQTTErrorCode:
-        """paho's own reading of a message takes a quarter of the time that the host spends on it."""
+        """paho's own reading of a message, above all of its properties, takes three times as long."""
         packet, flags = self._in_packet["packet"], self._in_packet["command"]
         qos, topic_end = flags >> 1 & 3, 2 + int.from_bytes(packet[:2])
         start = topic_end + (2 if qos else 0)
