@@ -155,6 +155,10 @@ class Failover(Service):
                 watch.sequence, watch.last = sequence, stored and entry_in(stored)
                 watch.seen_at, watch.due_at = clock.monotonic(), None
         last = watch.last
+        if log and self._epoch_of_copy(flow) > (last.epoch if last else 0):
+            await self._claim(flow, watch)
+            self.context.submit(log_holding.note_gone_back, flow)
+            return True
         if last is None or last.closed:
             return await self._begin_log(flow, watch)
         ours = self._is_ours(flow, last)
@@ -186,6 +190,19 @@ class Failover(Service):
         elif cluster.homes.get(flow) == cluster.name:
             return await self._claim(flow, watch)
         return False
+
+    def _epoch_of_copy(self, flow: str) -> int:
+        with self.context.store.reading() as tx:
+            return position.epoch if (position := log_positions.get(tx, flow)) else 0
+
+    def _next_epoch(self, flow: str, last: Entry | None) -> int:
+        """A NATS server can fall behind unnoticed, and then lead. Its log must not win over a host's later copy."""
+        known = max(last.epoch if last else 0, self._epoch_of_copy(flow))
+        for name, peer in self.cluster.peers.items():
+            if peer.beat.get("copies", {}).get(flow, 0) > known:
+                advice = "if that host is gone for good, 'fuseway hosts --forget' it to go on from the log as it is"
+                raise Refusal(409, "log_went_back", f"the host {name} has a later copy than NATS has; {advice}")
+        return max(known + 1, int(clock.now()))  # so that a log which is begun anew outranks the copies of an old one
 
     def _is_ours(self, flow: str, last: Entry) -> bool:
         """Whether this store has all that the log has. One from an old backup has not."""
@@ -223,11 +240,8 @@ class Failover(Service):
         return is_late and cluster.name in self._placement().takers(self.context.catalog.known[flow])
 
     async def _claim(self, flow: str, watch: _Watch, state: State | None = None) -> bool:
-        writer, last, taken_from = (
-            LogWriter(self.context, self._link, flow, watch.sequence, watch.last),
-            watch.last,
-            None,
-        )
+        last, taken_from = watch.last, None
+        writer = LogWriter(self.context, self._link, flow, self._next_epoch(flow, last), watch.sequence, last)
         await writer.claim()
         if last and state is not None:
             await self.commit(log_holding.adopt, flow, state, writer.epoch, last.last_id)
@@ -236,6 +250,7 @@ class Failover(Service):
         held = self._held[flow] = _Held(log, writer)
         self._start(f"write {writer.epoch} {watch.sequence}", flow, self._write, held, cursor)
         self.context.submit(log_holding.name_home, flow, self.cluster.name)
+        self.cluster.wake("beat")
         return True
 
     async def _write(self, held: _Held, cursor: Any) -> None:

@@ -12,7 +12,7 @@ from ...engine.data.rows import from_row
 from ...engine.data.units import format_duration
 from ...engine.records.stops import StopLedger
 from ...storage.layout import Table
-from ...storage.tables import counts
+from ...storage.tables import counts, log_positions
 from ..state.context import HostContext
 from ..transitions.cluster.membership import SILENT_S, Peer
 from ..transitions.reporting import events
@@ -85,6 +85,7 @@ class Heartbeats(Service):
             unsent, credits_used = tx.size(Table.ENVELOPES), counts.get(tx, "credits")
             homes = [flow for flow, home in self.cluster.homes.items() if home == self.cluster.name]
             holds = holdings(tx, context.catalog, homes)
+            copies = {flow: position.epoch for flow, position in log_positions.every(tx).items()}
         return {
             "name": self.cluster.name,
             "store": context.store.tag,
@@ -100,6 +101,7 @@ class Heartbeats(Service):
             "mqtt": self.cluster.mqtt_session,
             "unsent": unsent,
             "holds": holds,
+            "copies": copies,
             "credits_used": credits_used,
         }
 

@@ -35,10 +35,16 @@ class LogWriter(Service):
     """For one epoch."""
 
     def __init__(
-        self, context: HostContext, link: Callable[[], JetStream], flow: str, sequence: int, last: Entry | None
+        self,
+        context: HostContext,
+        link: Callable[[], JetStream],
+        flow: str,
+        epoch: int,
+        sequence: int,
+        last: Entry | None,
     ) -> None:
         super().__init__(context)
-        self.epoch = last.epoch + 1 if last else 1
+        self.epoch = epoch
         self._link, self._flow, self._sequence = link, flow, sequence
         self._whole = bool(last and last.whole)
         self._number, self._sent_at, self._permit = 0, 0.0, 0.0

@@ -72,6 +72,37 @@ def test_a_survivor_goes_on_with_all_that_a_lost_home_had_acknowledged(fleet, pa
     assert sorted(int(call.query["n"]) for call in partner.to("/before")) == [1, 2, 3, 4, 5, 6]
 
 
+def test_a_log_that_nats_has_turned_back_is_restored_from_the_later_copy(fleet, partner):
+    a, b = two_hosts(fleet, orders=ORDERS)
+    stream = "fuseway-log-default"
+    a.wait(order(a, "first", wait=True), "waiting")
+
+    async def entries(js):
+        state = (await js.stream_info(stream)).state
+        return [await js.get_msg(stream, sequence) for sequence in range(state.first_seq, state.last_seq + 1)]
+
+    old = fleet.nats.manage(entries)
+    assert a.post("/api/flows/orders/move", {"to": "b"})["arrived"]
+    b.wait(order(b, "second"), "completed")
+
+    async def turn_back(js):
+        config = (await js.stream_info(stream)).config
+        await js.delete_stream(stream)
+        await js.add_stream(config)
+        for entry in old:
+            while (await js.stream_info(stream)).state.last_seq < entry.seq - 1:
+                await js.publish(f"{entry.subject}-filler")
+            await js.publish(entry.subject, entry.data)
+
+    b.signal(signal.SIGSTOP)  # so the host that the old log names gets the first look at it
+    fleet.nats.manage(turn_back)
+    until(lambda: "has a later copy than NATS has" in a.log, "a to refuse the old log")
+    b.signal(signal.SIGCONT)
+    b.wait(order(b, "third"), "completed")
+    assert [call.query["n"] for call in partner.to("/before")] == ["1", "2", "3"]
+    until(lambda: "NATS had lost entries of the log of orders" in b.log, "the alert")
+
+
 def test_a_new_host_takes_a_dead_ones_name_at_once_and_finds_its_approval(fleet):
     ask = "durability: replicated\nsteps: [{id: a, approval: {to: owner, text: Pay}}, return: '{{ steps.a.choice }}']"
     a = fleet.add("a", "", FAST, ask=ask)

@@ -45,6 +45,14 @@ def go_live(commit: Commit, flow: str, epoch: int, taken_from: str | None) -> tu
     return log, log_recording.begin_snapshot(commit, log, log_rows.BEGIN_AFTER_GAP)
 
 
+def note_gone_back(commit: Commit, flow: str) -> None:
+    message = (
+        f"NATS had lost entries of the log of {flow}, and the host {commit.cluster.name} has restored them; "
+        "the copies of that stream no longer agree, so have NATS make them anew"
+    )
+    events.alert(commit, "replication_unsafe", flow, message, subject="gone back")
+
+
 def name_home(commit: Commit, flow: str, host: str) -> None:
     """Only a hint, for input and for those who watch the home. The log decides."""
     if replicated.home(commit.tx, flow) != host:
