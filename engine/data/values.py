@@ -1,5 +1,6 @@
 """JSON values: checking them where they enter, and spelling them as JSON or msgpack."""
 
+import gc
 import json
 import math
 import re
@@ -105,10 +106,20 @@ def _read_float(written: str) -> float:
     return number if math.isfinite(number := float(written)) else _refuse_constant(str(number))
 
 
-def _is_plainly_within_limits(text: str) -> bool:
-    """Spares most messages a walk through their values."""
-    small = len(text) < MAX_VALUE_SIZE // 32 and text.count("{") + text.count("[") <= MAX_DEPTH
-    return small and "\\u" not in text and (text.isascii() or not _SURROGATE.search(text))
+def _is_plainly_within_limits(text: str, value: Json) -> bool:
+    """Spares nearly every value a walk in Python, which for a large one would hold up its process."""
+    if len(text) <= 2 * MAX_DEPTH:
+        return True
+    containers = text.count("{") + text.count("[")
+    if 17 * len(text) > MAX_VALUE_SIZE:  # else even a part in each character would fit
+        parts = containers + text.count(",") + text.count(":") + 1
+        if len(text) + 16 * parts > MAX_VALUE_SIZE:
+            return False
+    if containers <= MAX_DEPTH:
+        return True
+    level = [value]
+    # The referents are the parts of every list and map, found at the speed of C.
+    return any(not (level := gc.get_referents(*level)) for _ in range(MAX_DEPTH))
 
 
 _decoder = json.JSONDecoder(parse_constant=_refuse_constant, parse_float=_read_float)
@@ -116,18 +127,14 @@ _decode_quickly, _pack_quickly = msgspec.json.Decoder().decode, msgspec.msgpack.
 _encoder = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
 
 
-def _decode(text: str) -> Json:
-    try:
-        return _decode_quickly(text)
-    except (ValueError, msgspec.DecodeError):  # the standard library reads longer integers, and explains better
-        return _decoder.decode(text)
-
-
 def parse_json(text: str) -> Json:
     """Raises InvalidValue, with the position where there is one."""
     try:
-        value = _decode(text)
-        return value if _is_plainly_within_limits(text) else to_value(value)
+        try:
+            value = _decode_quickly(text)  # it takes no half of a surrogate pair
+        except (ValueError, msgspec.DecodeError):  # the standard library reads longer integers, and explains better
+            return to_value(_decoder.decode(text))
+        return value if _is_plainly_within_limits(text, value) else to_value(value)
     except json.JSONDecodeError as error:
         raise InvalidValue(f"{error.msg}: line {error.lineno}, column {error.colno}") from None
     except RecursionError:

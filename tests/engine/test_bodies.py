@@ -1,5 +1,6 @@
 import base64
 import gzip
+import json
 import tracemalloc
 import zlib
 
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 
 from fuseway.engine.data.bodies import decompress, read_body, read_reply
 from fuseway.engine.data.errors import Refusal
-from fuseway.engine.data.values import pack
+from fuseway.engine.data.values import MAX_DEPTH, InvalidValue, pack, parse_json
 
 FORM = "application/x-www-form-urlencoded"
 MULTIPART = 'multipart/form-data; boundary="Xy"'
@@ -165,3 +166,22 @@ def test_anything_gives_a_storable_value_or_a_refusal(data, label, parameters):
             pack(read_body(*args))
         except Refusal as error:
             assert error.status in (400, 415)
+
+
+@pytest.mark.parametrize(("opening", "closing"), [("[", "]"), ('{"a":', "}"), ('["]}",', "]")])
+@pytest.mark.parametrize("innermost", ["[1]", "[]", "{}"])
+def test_json_may_nest_exactly_to_the_limit(opening, closing, innermost):
+    deepest = opening * (MAX_DEPTH - 1) + innermost + closing * (MAX_DEPTH - 1)
+    assert parse_json(deepest) == json.loads(deepest)
+    with pytest.raises(InvalidValue, match="nested more than 100"):
+        parse_json(opening + deepest + closing)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [('"\\ud800"', "surrogate"), ('"\ud800"', "surrogate"), ("[1e999]", "not a JSON number"), (None, "larger than")],
+    ids=["escaped", "raw", "infinite", "many parts"],
+)
+def test_json_that_no_value_can_hold_is_refused(text, cause):
+    with pytest.raises(InvalidValue, match=cause):
+        parse_json(text or "[" + "0," * 2**21 + "0]")
