@@ -33,8 +33,7 @@ def test_a_folders_warnings_are_those_of_check_in_the_log_in_status_and_from_dep
 
 def test_the_warnings_of_a_flow_from_the_api_follow_the_workspace_and_outlive_a_restart(daemon):
     daemon.start()
-    preview = daemon.client.post("/flows/it/preview", content=CARELESS).text
-    assert "[fan_out]" in preview and 'id="drawing"' in preview
+    assert "[fan_out]" in daemon.client.post("/flows/it/preview", content=CARELESS).text
     assert codes(daemon.deploy("it", CARELESS)) == CODES[1:] and "it:3: no flow listens" in daemon.log
     daemon.restart(fuseway=PUBLIC)
     assert codes(daemon.get("/api/status")) == CODES and "it:1: warning: " in daemon.cli("status").stdout

@@ -8,6 +8,7 @@ from contextlib import closing
 
 from fuseway.storage.layout import Table, key
 from fuseway.storage.store import Store
+from fuseway.storage.tables import counts
 from support.processes import alive
 from support.waiting import until
 
@@ -69,6 +70,7 @@ def test_a_damaged_record_stops_neither_the_host_nor_other_flows_and_hangs_no_ca
         tx.put(Table.RUNS, damaged.encode(), b"\xc1")
         tx.put(Table.GUARDS, key("guard", "scheduler"), b"\xc1")
         tx.put(Table.RUN_INDEX, key("queue", "queued", "0" * 24), b"\xc1")
+        counts.add(tx, ("runs", "queue", "queued"), 1)
         tx.put(Table.COUNTS, key("accepted", "count"), b"\xc1")
     daemon.start()
     daemon.post("/api/flows/queue/runs", expect=503)
