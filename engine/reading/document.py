@@ -71,7 +71,7 @@ class Document:
 
     def line(self, path: Path) -> int:
         """The line of `path`, or of the nearest thing around it that was written."""
-        if path[:-1] in self.blocks and isinstance(path[-1], int):
+        if path and path[:-1] in self.blocks and isinstance(path[-1], int):
             return self.blocks[path[:-1]] + path[-1]
         while path and path not in self.lines:
             path = path[:-1]

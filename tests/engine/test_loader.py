@@ -142,3 +142,9 @@ def test_every_mistake_in_the_settings_is_listed():
 def test_continue_as_new_is_refused_where_it_cannot_work(flow, said):
     with pytest.raises(InvalidDocument, match=said):
         load_flow(flow.replace("AGAIN", "continue_as_new: {input: 1}"), "it")
+
+
+def test_a_file_that_is_one_block_of_text_is_refused():
+    with pytest.raises(InvalidDocument) as refused:
+        load_flow("|\n  some words\n", "flow")
+    assert refused.value.problems[0].line == 1
