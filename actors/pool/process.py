@@ -23,7 +23,7 @@ from ..worker.main import HOST_SIGNALS, main
 Role = Literal["shared", "solo", "functions"]
 """It executes many runs; or one, which is on its last attempt; or the functions of one."""
 
-_MOST_CACHED_VERSIONS = 2000
+_MOST_CACHED_VERSIONS, _MOST_OLD_VERSIONS = 2000, 64
 _READ_BYTES = 2**18
 _LATE_S, _SILENT_S = 0.75, 2  # a worker that holds runs beats twice a second
 
@@ -64,7 +64,7 @@ class WorkerProcess(WorkerStatus):
     def give(self, lease: Lease) -> None:
         self.hold(lease.run, lease.token, lease.flow)
         if (lease.flow, lease.version) not in self._versions:
-            if len(self._versions) >= _MOST_CACHED_VERSIONS:
+            if len(self._versions) >= min(len(self._limits) + _MOST_OLD_VERSIONS, _MOST_CACHED_VERSIONS):
                 self._versions.clear()
                 self.send("forget")
             self._versions.add((lease.flow, lease.version))

@@ -77,3 +77,19 @@ def test_a_removed_flow_gives_up_its_thread_and_its_parked_run_still_ends(daemon
     daemon.wait(run, "completed")
     daemon.deploy("gone1", "steps: []")
     daemon.wait(daemon.trigger("gone1"), "completed")
+
+
+def test_a_worker_lets_go_of_old_versions_and_can_still_finish_their_runs(daemon):
+    def megabytes():
+        status = Path(f"/proc/{daemon.workers()[0]['pid']}/status").read_text()
+        return int(status.partition("RssAnon:")[2].split()[0]) / 1000
+
+    daemon.start(it="steps: [wait: {signal: go}, return: first]")
+    parked, sizes = daemon.wait(daemon.trigger("it"), "waiting")["id"], []
+    for number in range(140):
+        daemon.deploy("it", f"description: {'x' * 100_000}\nsteps: [return: {number}]")
+        assert daemon.wait(daemon.trigger("it"), "completed")["output"] == number
+        sizes.append(megabytes())
+    assert max(sizes) - max(sizes[:70]) < 5, "the later versions hold 14 MB"
+    daemon.post(f"/api/runs/{parked}/signals/go")
+    assert daemon.wait(parked, "completed")["output"] == "first"
