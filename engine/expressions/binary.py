@@ -26,8 +26,8 @@ def as_bytes(work: Work, value: Bytes) -> bytes:
         raise Invalid("bytes are given as {base64: …}; a file step reads them with binary: true")
     work.spend(0 if text is value else 4 * len(text))  # text was paid for with the call
     try:
-        data = text.encode().translate(None, b" \t\r\n").rstrip(b"=")
-        return base64.b64decode(data + b"=" * (-len(data) % 4), b"-_", validate=True)
+        data = text.encode().translate(bytes.maketrans(b"-_", b"+/"), b" \t\r\n").rstrip(b"=")
+        return base64.b64decode(data + b"=" * (-len(data) % 4), validate=True)
     except ValueError:
         raise Invalid("the text is not base64", text) from None
 

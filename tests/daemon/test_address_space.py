@@ -83,10 +83,10 @@ def test_a_map_that_fills_grows_beside_readers_and_backups(daemon):
 
 def test_a_map_that_cannot_grow_is_named_and_grows_when_it_can(daemon):
     daemon.start(faults=[("small_map", 2**36)], parks=PARKS)
-    resource.prlimit(daemon.process.pid, resource.RLIMIT_AS, (32 * GIB, -1))
+    resource.prlimit(daemon.process.pid, resource.RLIMIT_AS, (32 * GIB, resource.RLIM_INFINITY))
     refused = until(lambda: (reply := daemon.client.post("/hooks/parks", json=BULKY)).status_code == 503 and reply)
     assert "ulimit -v" in refused.json()["error"]["message"]
-    resource.prlimit(daemon.process.pid, resource.RLIMIT_AS, (-1, -1))
+    resource.prlimit(daemon.process.pid, resource.RLIMIT_AS, (resource.RLIM_INFINITY, resource.RLIM_INFINITY))
     daemon.wait(daemon.hook("parks", BULKY), "waiting")
 
 

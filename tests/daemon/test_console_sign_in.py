@@ -134,12 +134,12 @@ def test_a_sign_out_is_kept_only_until_its_cookie_expires(daemon):
 
 def test_a_full_disk_hinders_neither_signing_in_nor_out(daemon):
     daemon.start(a="steps: []")
-    resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (4096, -1))
+    resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (4096, resource.RLIM_INFINITY))
     daemon.post("/api/flows/a/runs", expect=503)
     ended, kept = sign_in(daemon), sign_in(daemon)
     sign_out(daemon, ended)
     assert signed_in(daemon, ended, kept) == [False, True]
-    resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (-1, -1))
+    resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY, resource.RLIM_INFINITY))
     until(lambda: daemon.client.post("/api/flows/a/runs").is_success, "the store to take writes")
     daemon.restart()
     assert signed_in(daemon, ended, kept) == [False, True]

@@ -15,7 +15,7 @@ ACCOUNT = """
 """
 SPIN = """
     key: "{{ 1 }}"
-    limits: {runs_per_minute: 5, max_age: 10ms, waiting_runs: 1, backlog: 1}
+    limits: {runs_per_minute: 5, max_age: 1h, waiting_runs: 1, backlog: 1}
     steps: [continue_as_new: {input: "{{ input + 1 }}"}]
 """
 
@@ -52,7 +52,9 @@ def test_a_run_keeps_its_id_key_and_signals_through_rounds_and_a_kill(daemon, pa
     assert [one["status"] for one in daemon.items("/api/runs", label="account:a")] == ["queued", "waiting"]
     assert daemon.run(parent)["status"] == "waiting"
 
+    partner.hold("/paid")  # or the run may have failed before the last signal
     pay(daemon, run, 4, 5, "close")
+    partner.release("/paid")
     failed = daemon.wait(run, "failed")
     assert (failed["error"]["code"], failed["continued"]) == ("invalid_input", 4)
     pay(daemon, behind, "close")
@@ -72,6 +74,7 @@ def test_a_loop_with_no_wait_is_held_by_a_pause_or_the_stop_and_goes_on_in_the_c
     daemon.start(spin=SPIN)
     run = daemon.trigger("spin", 0)
     held_after(5)
+    daemon.write("spin", SPIN.replace("1h", "10ms"))  # which only its first round could have missed
     assert "continue_as_new" in daemon.cli("why", run).stdout
     daemon.post("/api/stop", {"confirm": "STOP"})
     daemon.restart()

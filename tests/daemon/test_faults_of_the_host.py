@@ -66,7 +66,7 @@ def break_store(daemon):
 
 
 def mend_store(daemon):
-    limit(daemon.process.pid, resource.RLIMIT_FSIZE, -1)
+    limit(daemon.process.pid, resource.RLIMIT_FSIZE, resource.RLIM_INFINITY)
 
 
 def test_an_unwritable_store_is_told_of_while_it_fails_and_recorded_once(daemon, partner, mail):

@@ -26,23 +26,27 @@ def test_a_full_disk_refuses_input_loses_nothing_obeys_the_stop_and_recovers(dae
     in_flight = daemon.trigger("calls")
     partner.wait("/first")
     limit = resource.RLIMIT_FSIZE
-    resource.prlimit(daemon.process.pid, limit, ((daemon.data / "data.mdb").stat().st_size + 2**18, -1))
+    resource.prlimit(
+        daemon.process.pid, limit, ((daemon.data / "data.mdb").stat().st_size + 2**18, resource.RLIM_INFINITY)
+    )
     acknowledged = []
     while (reply := daemon.client.post("/hooks/fill", json="x" * 50_000)).status_code == 202:
         acknowledged.append(reply.json()["run"])
     assert (reply.status_code, reply.json()["error"]["code"]) == (503, "store_unavailable") and acknowledged
-    resource.prlimit(daemon.process.pid, limit, (4096, -1))  # or small commits would still fit in freed pages
+    resource.prlimit(
+        daemon.process.pid, limit, (4096, resource.RLIM_INFINITY)
+    )  # or small commits would still fit in freed pages
     daemon.api("POST", "/hooks/fill", 503)
     assert daemon.client.get("/readyz").status_code == 503
-    resource.prlimit(daemon.process.pid, limit, (-1, -1))
+    resource.prlimit(daemon.process.pid, limit, (resource.RLIM_INFINITY, resource.RLIM_INFINITY))
     until(lambda: daemon.client.get("/readyz").status_code == 200, "the host to recover with no input")
-    resource.prlimit(daemon.process.pid, limit, (4096, -1))
+    resource.prlimit(daemon.process.pid, limit, (4096, resource.RLIM_INFINITY))
     daemon.api("POST", "/hooks/fill", 503)
 
     daemon.signal(signal.SIGUSR1)
     until(lambda: daemon.get("/api/stop")["active"], "the stop")
     partner.release("/first")
-    resource.prlimit(daemon.process.pid, limit, (-1, -1))
+    resource.prlimit(daemon.process.pid, limit, (resource.RLIM_INFINITY, resource.RLIM_INFINITY))
     daemon.wait(in_flight, "cancelled")
     assert partner.to("/second") == []
     daemon.api("DELETE", "/api/stop?retry=true")

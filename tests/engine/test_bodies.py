@@ -122,7 +122,12 @@ def test_the_triggers_charset_counts_where_the_sender_names_none():
 @pytest.mark.parametrize("label", ["application/json", FORM, ""])
 @pytest.mark.parametrize(
     ("data", "cause"),
-    [(b'{"a=": 1,}', "line 1, column 10"), (b"[1, 2", "column 6"), (b"[NaN]", "NaN"), (b"[" * 5000, "nested")],
+    [
+        (b'{"a=": 1,}', "line 1, column (9|10)"),  # from Python 3.13, that of the comma
+        (b"[1, 2", "column 6"),
+        (b"[NaN]", "NaN"),
+        (b"[" * 5000 + b"]" * 5000, "nested"),
+    ],
     ids=["comma", "cut", "nan", "deep"],
 )
 def test_broken_json_is_refused_with_its_cause(data, cause, label):
