@@ -58,6 +58,7 @@ def test_requests_are_answered_in_order_however_their_bytes_are_cut(daemon):
         (b"POST /hooks/echo HTTP/1.1\r\nLong: " + b"x" * 66_000, 431),
         (request(b"1", b"Long: %b\r\n" % (b"x" * 66_000)), 431),
         (request(b"1" * 9_000_000, b"Connection: close\r\n"), 413),
+        (request(b"{", b"Proxy-Connection: close\r\n") + request(b"1"), 400),
     ]:
         assert [found for found, _ in answers(connect(daemon, odd))] == [status]
     assert len(daemon.items("/api/runs")) == 20

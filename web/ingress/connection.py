@@ -40,7 +40,7 @@ class _Head:
         self.headers.append((name, value))
         if name == b"content-length":
             self.length = int(value)
-        elif name in _NOT_PLAIN or (name == b"connection" and value.lower() != b"keep-alive"):
+        elif name in _NOT_PLAIN or (name in (b"connection", b"proxy-connection") and value.lower() != b"keep-alive"):
             self.plain = False
 
 
