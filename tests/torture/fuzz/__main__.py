@@ -15,7 +15,7 @@ from pathlib import Path
 
 import atheris
 
-TARGETS = ("flows", "expressions", "texts", "bodies", "replies", "webhooks", "mqtt", "frames")
+TARGETS = ("flows", "editing", "expressions", "texts", "bodies", "replies", "links", "webhooks", "mqtt", "frames")
 
 
 def fuzz(name, target, seconds):
