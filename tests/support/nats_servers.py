@@ -3,6 +3,7 @@
 import asyncio
 import json
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPConnection, HTTPException
 
@@ -83,6 +84,16 @@ class NatsServers:
         followed = {report.get("meta_cluster", {}).get("leader") for report in reports.values()}
         return {"meta": next((node for node in reports if alone or followed == {f"n{node}"}), None), "streams": streams}
 
+    def unhealthy(self, patience_s=10):
+        """The live servers that do not say within this time that they are up to date."""
+        left, give_up_at = list(self._processes), time.monotonic() + patience_s
+        while (left := [node for node in left if not self._is_healthy(node)]) and time.monotonic() < give_up_at:
+            time.sleep(0.1)
+        return left
+
+    def _is_healthy(self, node):
+        return (self._ask(node, "/healthz", 2) or {}).get("status") == "ok"
+
     def traffic(self):
         """`{in_msgs, out_msgs, in_bytes, out_bytes}` of the live servers' clients, past and present. In is to NATS."""
         clients = [client for node in self._processes for client in self._ask(node, "/connz?state=all")["connections"]]
@@ -110,8 +121,8 @@ class NatsServers:
         assert self._processes[node].poll() is None, log
         return "Server is ready" in log
 
-    def _ask(self, node, path):
-        connection = HTTPConnection("127.0.0.1", self._monitors[node], timeout=PATIENCE_S)
+    def _ask(self, node, path, timeout=PATIENCE_S):
+        connection = HTTPConnection("127.0.0.1", self._monitors[node], timeout=timeout)
         try:
             connection.request("GET", path)
             return json.load(connection.getresponse())

@@ -148,8 +148,10 @@ class ClusterChaos:
         nats = self.fleet.nats
         leader = nats.leaders()["streams"].get("fuseway-log-default")
         node = leader if leader is not None and self.random.random() < 0.7 else self.random.randrange(3)
+        if stuck := nats.unhealthy():  # to kill another would leave no majority
+            node = stuck[0]
         nats.kill(node)
-        yield f"n{node}" + ", the leader of the logs" * (node == leader)
+        yield f"n{node}" + ", the leader of the logs" * (node == leader) + ", which was not healthy" * bool(stuck)
         nats.start(node)
 
     def _round(self, fault):
