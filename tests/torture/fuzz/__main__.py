@@ -15,7 +15,7 @@ from pathlib import Path
 
 import atheris
 
-TARGETS = ("flows", "editing", "expressions", "texts", "bodies", "replies", "links", "webhooks", "mqtt", "frames")
+from . import TARGETS
 
 
 def fuzz(name, target, seconds):

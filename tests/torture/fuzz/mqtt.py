@@ -1,7 +1,6 @@
 """The MQTT connection's buffered reading, which lets go of large messages as they come, against plain paho."""
 
 from contextlib import suppress
-from functools import partial
 from types import SimpleNamespace
 
 from paho.mqtt.client import CallbackAPIVersion, Client, MQTTv5
@@ -64,14 +63,14 @@ def _theirs(pieces):
 
 
 def _ours(pieces):
-    client, received = connection._BufferedClient("a"), []
+    client = connection._BufferedClient("a", lambda message: connection.Connection._message(link, message))
+    received = []
     flow = SimpleNamespace(limits=SimpleNamespace(message_size=MOST_BYTES))
     host = SimpleNamespace(catalog=SimpleNamespace(devices=[(flow, None)]), mail=SimpleNamespace())
     host.mail.mqtt = SimpleNamespace(post=lambda call: call())
     link = SimpleNamespace(_client=client, _host=host, _received=[], _marks=[])
     link._on_received = lambda _link, publications: received.extend(publications)
     client._sock = socket = Socket([])
-    client.on_message = partial(connection.Connection._message, link)
     try:
         for piece in pieces:
             socket.pieces.append(piece)
