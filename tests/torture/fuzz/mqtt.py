@@ -4,7 +4,8 @@ from contextlib import suppress
 from types import SimpleNamespace
 
 from paho.mqtt.client import CallbackAPIVersion, Client, MQTTv5
-from paho.mqtt.properties import VariableByteIntegers
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties, VariableByteIntegers
 
 from fuseway.actors.mqtt import connection
 
@@ -48,6 +49,7 @@ def _theirs(pieces):
         length, digits = VariableByteIntegers.decode(packet[start:])
         if start + digits + length > len(packet):
             raise ValueError
+        Properties(PacketTypes.PUBLISH).unpack(packet[start : start + digits + length])  # none may reach the payload
         messages.append((message, start + digits + length, length))
 
     client._sock = socket = Socket([])
