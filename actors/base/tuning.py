@@ -18,11 +18,3 @@ def tune_gc() -> None:
     """Call it once the process has started: what it holds by then is never walked again."""
     gc.collect()
     gc.freeze()
-
-
-def release_free_memory() -> None:
-    """glibc keeps what large bodies once took, for each thread apart. Other C libraries have no such call."""
-    import ctypes
-
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(ctypes.c_size_t(0))

@@ -7,7 +7,6 @@ from ...engine.records.alerts import SEVERITIES
 from ...storage.tables.logs import Entry
 from ..base import descriptors
 from ..base.actor import Actor, Mailbox
-from ..base.tuning import release_free_memory
 from ..notifier import direct
 from ..state.context import HostContext
 from ..state.explain import Explainer
@@ -20,7 +19,6 @@ SILENT_S = 6.0
 """For a worker that holds runs, or a commit."""
 _FAILURE_REMEMBERED_S = 5
 _FIRST_CALM_S, _LONGEST_CALM_S = 60, 3600
-_RELEASE_EVERY_S = 30
 _STORE = ("store_unwritable", "")
 
 Refused = tuple[Key, Entry]
@@ -35,7 +33,6 @@ class Monitor(Actor[Refused]):
         self._host, self._faults = host, faults
         self._suspected: set[Key] = set()
         self._ended: dict[Key, Fault] = {}
-        self._released_at = time.monotonic()
 
     def begin(self) -> None:
         with self._host.store.reading() as tx:
@@ -51,9 +48,6 @@ class Monitor(Actor[Refused]):
             if key not in faults.alerted:  # its end has overtaken it
                 self._host.submit(recording.end_alert, key)
         faults.reserve.adjust()
-        if now - self._released_at > _RELEASE_EVERY_S:
-            self._released_at = now
-            release_free_memory()
         # Silence must be seen twice: if it was the host that stood still, the others have since had their turn.
         silent = dict(self._silences(now))
         found = {key: message for key, message in silent.items() if key in self._suspected} | dict(self._failures(now))
