@@ -1,6 +1,7 @@
 """Performing the calls of `http` steps."""
 
 import asyncio
+import math
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TypeVar
@@ -20,6 +21,7 @@ from .http_files import Files
 from .http_reply import read_content, read_cookies, read_headers, read_links, status_error, too_big
 from .http_request import Hop, first_hop, headers_of, next_hop
 from .http_transport import Exchange, PooledTransport
+from .timeouts import Timeout, Timeouts
 
 MAX_REDIRECTS = 5
 _REDIRECTS = (301, 302, 303, 307, 308)
@@ -34,7 +36,7 @@ class HttpCaller:
 
     def __init__(self, transport: PooledTransport | None = None) -> None:
         self._transport = transport or PooledTransport()
-        self.tokens = Tokens()
+        self.tokens, self._timeouts = Tokens(), Timeouts()
 
     @property
     def short_of_descriptors(self) -> bool:
@@ -87,7 +89,7 @@ class HttpCaller:
         fetching, not_followed = False, ""
         body: Json
         try:
-            async with asyncio.timeout(call.timeout_s) as timeout:
+            with Timeout(self._timeouts, call.timeout_s) as timeout:
                 patiently = partial(self._patiently, timeout, checkpoint, waits)
                 if isinstance(auth, Password):
                     _authorize(hop, basic_header(auth, call))
@@ -137,7 +139,7 @@ class HttpCaller:
 
     async def _patiently(
         self,
-        timeout: asyncio.Timeout | None,
+        timeout: Timeout | None,
         checkpoint: Callable[[], None],
         waits: bool,
         attempt: Callable[[], Awaitable[T]],
@@ -153,11 +155,11 @@ class HttpCaller:
                     raise
             descriptors.note_shortage()
             self._transport.close_idle()
-            if timeout and (due := timeout.when()):
-                timeout.reschedule(None)
+            if timeout:
+                due, timeout.due = timeout.due, math.inf
             await asyncio.sleep(wait_s)
-            if timeout and due:
-                timeout.reschedule(due + now() - began)
+            if timeout:
+                timeout.move(due + now() - began)
             checkpoint()
             wait_s = min(wait_s * 2, _LONGEST_WAIT_S)
 
