@@ -170,7 +170,7 @@ def _pack_other(value: object) -> Any:
     return msgpack.ExtType(_BIG_INTEGER, value.to_bytes(value.bit_length() // 8 + 1, signed=True))
 
 
-def _unpack_big_integer(_code: int, data: bytes) -> int:
+def _unpack_big_integer(_code: int, data: bytes | memoryview) -> int:
     return int.from_bytes(data, signed=True)
 
 
@@ -181,8 +181,14 @@ def pack(value: Any) -> bytes:
         return bytes(msgpack.packb(value, default=_pack_other))
 
 
+_unpack_quickly = msgspec.msgpack.Decoder(ext_hook=_unpack_big_integer).decode
+
+
 def unpack(data: bytes) -> Any:
-    return msgpack.unpackb(data, ext_hook=_unpack_big_integer)
+    try:
+        return _unpack_quickly(data)
+    except (msgspec.DecodeError, RecursionError):  # callers know the other library's errors
+        return msgpack.unpackb(data, ext_hook=_unpack_big_integer)
 
 
 def unpacker(max_bytes: int) -> Any:
