@@ -107,5 +107,8 @@ class StagedPool(Pool):
         self._inbox = self.wires = _Wires(self)  # type: ignore[assignment]
         return self.wires
 
+    def _useful_shared(self, now: float) -> int:
+        return len(self.workers) + 1  # whatever the machine
+
     def _new_worker(self, role: Role) -> WorkerProcess:
         return StagedWorker(self._host.workspace, self._clock, self._make_world, role)

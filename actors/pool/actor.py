@@ -34,6 +34,7 @@ from ..state.messages import (
 from ..transitions.runs import leases
 from ..transitions.steps import dispatch
 from ..worker.frames import is_well_formed
+from .cores import Cores
 from .function_calls import Call, FunctionCalls, Held
 from .lease_queue import LeaseQueue
 from .process import Role, WorkerProcess
@@ -58,6 +59,7 @@ class Pool(Actor[PoolMessage]):
         self._workers: list[WorkerProcess] = []
         self._leases = LeaseQueue(self._workers)
         self._functions = FunctionCalls(host, self._workers, self._tell)
+        self._cores = Cores()
         self._jobs: list[Job] = []
         self._spawn_at = 0.0
         self._reclaimed = False
@@ -84,8 +86,9 @@ class Pool(Actor[PoolMessage]):
         if self._drain:
             self._wind_down(now, *self._drain)
         else:
-            self._start_workers(now, self._shared_wanted(now))  # first, so that no lease goes to a silent one
-            self._leases.dispatch(now)
+            useful = self._useful_shared(now)
+            self._start_workers(now, self._shared_wanted(now, useful))  # first, so that no lease goes to a silent one
+            self._leases.dispatch(now, useful)
             solo = self._leases.for_solo.wanted(self._host.catalog.settings.engine.solo_workers)
             self._start_workers(now, solo + self._functions.dispatch(now))
         self._write()
@@ -300,14 +303,20 @@ class Pool(Actor[PoolMessage]):
 
     # Lives of the workers
 
-    def _shared_wanted(self, now: float) -> list[Role]:
+    def _useful_shared(self, now: float) -> int:
+        """How many can work at once, besides those that are hindered."""
+        return max(self._cores.for_workers(now), self._fewest_shared)
+
+    def _shared_wanted(self, now: float, useful: int) -> list[Role]:
         shared = [worker for worker in self._workers if not worker.solo]
         if len(shared) < self._fewest_shared or not shared:
             return ["shared"] * (self._fewest_shared - len(shared))
         # A silent worker keeps its runs until their lease ends, but not its place.
         silent = sum(worker.is_silent(now) for worker in shared) if self._leases.has_shared_work else 0
-        room = len(shared) < self._most_shared + min(silent, self._most_shared + 1)
-        return ["shared"] * (room and all(len(one.leases) >= _BUSY_LEASES or one.hindrance(now) for one in shared))
+        if len(shared) >= self._most_shared + min(silent, self._most_shared + 1):
+            return []
+        free = [worker for worker in shared if not worker.hindrance(now)]
+        return ["shared"] * (len(free) < useful and all(len(worker.leases) >= _BUSY_LEASES for worker in free))
 
     def _new_worker(self, role: Role) -> WorkerProcess:
         return WorkerProcess(self._host.workspace, role)

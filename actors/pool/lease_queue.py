@@ -50,8 +50,9 @@ class LeaseQueue:
         for following in (*self._following.pop(run, ()), *self._following.pop(self._keys.pop(run, ""), ())):
             self.add(following)
 
-    def dispatch(self, now: float) -> None:
-        shared = self._least_hindered(now) if self._for_shared else []
+    def dispatch(self, now: float, most: int) -> None:
+        """Spreads the leases over at most this many shared workers."""
+        shared = self._least_hindered(now)[:most] if self._for_shared else []
         while shared and self._for_shared:
             lease = self._for_shared.popleft()
             _, keeper = self.suspended.pop(lease.run, (0, None))
