@@ -1,7 +1,9 @@
 """Tunes the interpreter of a process that is Fuseway's own."""
 
 import gc
+import os
 import sys
+from contextlib import suppress
 
 # Runs make many short-lived objects and few cycles. At the default of 700, each batch would be walked several times.
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
@@ -18,3 +20,10 @@ def tune_gc() -> None:
     """Call it once the process has started: what it holds by then is never walked again."""
     gc.collect()
     gc.freeze()
+
+
+def never_preempt() -> None:
+    """A thread that is woken may no longer push aside its waker, whose interpreter lock it would only wait for."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))

@@ -10,6 +10,7 @@ from ...engine.guards.scheduler import Decisions, Scheduler
 from ...storage.tables import batches, runs
 from ..base import clock
 from ..base.actor import Actor, Mailbox
+from ..base.tuning import never_preempt
 from ..state.context import HostContext
 from ..state.messages import (
     BreakerNote,
@@ -47,6 +48,10 @@ class FlowActor(Actor[FlowMessage]):
         self._jobs: list[Job] = []
         self._to_gather: set[str] = set()
         """Messages that are on their way to a batch."""
+
+    def on_start(self) -> None:
+        super().on_start()
+        never_preempt()
 
     def begin(self) -> None:
         self._restored, self._copy = False, self._copy_in_store()
