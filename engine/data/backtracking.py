@@ -9,8 +9,6 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
-import regex
-
 UNBOUNDED = 2**200
 _MAX_DEPTH = 5  # each repeat visits its body twice
 _ASCII = "".join(map(chr, range(128)))
@@ -98,6 +96,8 @@ class _Reader:
 
 @lru_cache(maxsize=1024)
 def _taken_by(character: str, flags: str) -> int:
+    import regex
+
     try:
         taken = regex.compile(flags + character, cache_pattern=False).findall(_ASCII)
     except regex.error:

@@ -4,11 +4,12 @@ import re
 from collections.abc import Callable
 from functools import lru_cache
 from time import thread_time
-from typing import Any
-
-import regex
+from typing import TYPE_CHECKING, Any
 
 from .backtracking import most_steps
+
+if TYPE_CHECKING:
+    import regex
 
 MAX_PATTERN = 500  # preparing a literal takes time cubic in its length, with no timeout
 _MAX_UNROLLED = 20_000
@@ -35,6 +36,8 @@ def _unrolled(pattern: str) -> int:
 
 @lru_cache(maxsize=_KEPT)
 def compile_bounded(pattern: str, ignorecase: bool = False) -> "regex.Pattern[str]":
+    import regex  # it takes a megabyte in each process
+
     bare = re.sub(r"\\.", "a", pattern[:MAX_PATTERN], flags=re.DOTALL)
     if len(pattern) > MAX_PATTERN or _unrolled(bare) > _MAX_UNROLLED:
         raise ValueError("the regular expression is too long, or its counted repeats are too large")

@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Callable
-from typing import Any
-
-import regex
+from typing import TYPE_CHECKING, Any
 
 from ..data.patterns import compile_bounded, is_too_long
 from .problems import Invalid
 from .registry import helper, test
 from .work import ITEM, Work
+
+if TYPE_CHECKING:
+    import regex
 
 _REFERENCE = re.compile(r"\\(\d{1,2})|\\g<(\w{1,99})>")
 

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Annotated, Any, TypeVar
 
-import regex
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainValidator, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
@@ -161,9 +160,17 @@ def reads_with(read: Callable[[Any], Any], written_as: Any = Any) -> PlainValida
     return PlainValidator(read, json_schema_input_type=written_as)
 
 
+def _fits(pattern: str, text: str) -> bool:
+    if text.isascii():
+        return bool(re.fullmatch(pattern, text))
+    import regex  # to `re`, the vowel signs of Thai or Hindi are no part of a word
+
+    return bool(regex.fullmatch(pattern, text))
+
+
 def whole_number(low: int, high: int) -> PlainValidator:
     def read(written: Json) -> int:
-        number = int(written) if isinstance(written, str) and regex.fullmatch(r"[0-9]{1,15}", written) else written
+        number = int(written) if isinstance(written, str) and _fits(r"[0-9]{1,15}", written) else written
         if type(number) not in (int, float) or number != int(number) or not low <= number <= high:
             raise ValueError(f"must be a whole number from {low:,} to {high:,}")
         return int(number)
@@ -195,7 +202,7 @@ def read_name(written: Json) -> str:
     if type(written) in (int, float):
         raise ValueError(f"{repr(written)[:60]} is read as a number; quote it")
     name = unicodedata.normalize("NFC", written) if isinstance(written, str) else ""
-    if not regex.fullmatch(r"\w([\w .:-]*\w)?", name) or len(name.encode()) > 120:
+    if not _fits(r"\w([\w .:-]*\w)?", name) or len(name.encode()) > 120:
         raise ValueError(
             f"{repr(written)[:60]} is not a name; use letters and digits, with - _ . : or spaces between them, "
             "120 bytes at most"
@@ -214,7 +221,7 @@ def read_label(written: Json) -> str:
 
 
 def _read_identifier(written: Json) -> str:
-    if not isinstance(written, str) or not regex.fullmatch(r"[^\W\d][\w-]{0,59}", written):
+    if not isinstance(written, str) or not _fits(r"[^\W\d][\w-]{0,59}", written):
         raise ValueError(f"{repr(written)[:60]} must start with a letter, and hold up to 60 letters, digits, _ or -")
     return written
 
@@ -227,7 +234,7 @@ def _compile_map(written: Json) -> Template:
 
 def compile_credential(written: Json) -> Template:
     """A bare `secrets.NAME` means the secret; otherwise the reference would itself become the password."""
-    bare = isinstance(written, str) and regex.fullmatch(r"secrets\.\w+", written)
+    bare = isinstance(written, str) and _fits(r"secrets\.\w+", written)
     return compile_text("{{ " + written + " }}" if bare else written)
 
 
