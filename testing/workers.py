@@ -40,6 +40,7 @@ class Wire:
 
 class _Service(Service):
     load = staticmethod(load_version)
+    cpu_time = staticmethod(lambda: 0.0)
     make_world: MakeWorld
 
     def world_for(self, run: str, token: int, flow: str) -> RunWorld:

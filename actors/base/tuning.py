@@ -18,7 +18,7 @@ def start_lean() -> None:
 
 def tune_gc() -> None:
     """Call it once the process has started: what it holds by then is never walked again."""
-    gc.collect()
+    gc.collect(0)  # the older objects have been through this, and with many flows would take half a second
     gc.freeze()
 
 

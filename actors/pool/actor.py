@@ -33,7 +33,7 @@ from ..state.messages import (
 )
 from ..transitions.runs import leases
 from ..transitions.steps import dispatch
-from ..worker.frames import is_well_formed
+from ..worker.frames import BUSY_S, is_well_formed
 from .cores import Cores
 from .function_calls import Call, FunctionCalls, Held
 from .lease_queue import LeaseQueue
@@ -41,7 +41,6 @@ from .process import Role, WorkerProcess
 
 _START_TIMEOUT_S = 60
 _IDLE_S = 60
-_BUSY_LEASES = 16
 _FAILED_START_REST_S = 1
 
 
@@ -241,7 +240,9 @@ class Pool(Actor[PoolMessage]):
             elif kind == "calls":
                 worker.asked.popleft().set_result(arguments[0])
             elif kind == "beat":
-                worker.busy, worker.short_of_descriptors = arguments
+                worker.saturated, worker.short_of_descriptors = arguments
+            elif kind == "busy":
+                worker.busy_until = worker.heard_at + BUSY_S
             elif kind == "ready":
                 worker.ready = True
                 if worker.role == "functions":
@@ -316,7 +317,7 @@ class Pool(Actor[PoolMessage]):
         if len(shared) >= self._most_shared + min(silent, self._most_shared + 1):
             return []
         free = [worker for worker in shared if not worker.hindrance(now)]
-        return ["shared"] * (len(free) < useful and all(len(worker.leases) >= _BUSY_LEASES for worker in free))
+        return ["shared"] * (len(free) < useful and all(worker.saturated and len(worker.leases) > 1 for worker in free))
 
     def _new_worker(self, role: Role) -> WorkerProcess:
         return WorkerProcess(self._host.workspace, role)

@@ -31,8 +31,8 @@ _LATE_S, _SILENT_S = 0.75, 2  # a worker that holds runs beats twice a second
 class WorkerProcess(WorkerStatus):
     def __init__(self, workspace: Path, role: Role) -> None:
         super().__init__(role != "shared", clock.monotonic())
-        self.role, self.busy = role, False
-        """`busy` is as of its last beat."""
+        self.role, self.busy_until, self.saturated = role, 0.0, False
+        """`saturated` is as of its last beat: it had little time to spare."""
         self.outdated = False
         """It may have imported code that a deploy has since replaced."""
         self.last_flow = ""
@@ -57,7 +57,7 @@ class WorkerProcess(WorkerStatus):
 
     def hold(self, run: str, token: int, flow: str) -> None:
         if not self.leases:  # an idle worker does not beat
-            self.heard_at, self.busy, self.short_of_descriptors = clock.monotonic(), False, False
+            self.heard_at, self.saturated, self.short_of_descriptors = clock.monotonic(), False, False
         self.leases.add((run, token))
         self.last_flow = flow
 
@@ -79,7 +79,8 @@ class WorkerProcess(WorkerStatus):
 
     def hindrance(self, now: float) -> int:
         """0 if a new run would be served at once, 1 if it would be slowed, 2 if it might not be served at all."""
-        return 2 if self.is_silent(now) else int(bool(self.leases) and (self.busy or now - self.heard_at > _LATE_S))
+        slow = now < self.busy_until or now - self.heard_at > _LATE_S
+        return 2 if self.is_silent(now) else int(bool(self.leases) and slow)
 
     def check_holds(self, run: str, token: int) -> None:
         if (run, token) not in self.leases or self.role == "functions":

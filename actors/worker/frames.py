@@ -8,6 +8,8 @@ from ...engine.records.journal import MAX_JOURNAL_BYTES
 MAX_FRAME_BYTES = 3 * MAX_JOURNAL_BYTES
 BEAT_S = 0.5
 """A process that has work says something at least this often."""
+BUSY_S = 1
+"""How long the frame `busy` holds."""
 
 
 def is_well_formed(frame: Any) -> bool:
@@ -36,7 +38,7 @@ def is_well_formed(frame: Any) -> bool:
             return True
         case ["calls", list() as calls]:
             return all(map(_is_call, calls))
-        case ["ready"] | ["beat", bool(), bool()]:
+        case ["ready" | "busy"] | ["beat", bool(), bool()]:
             return True
     return False
 

@@ -21,6 +21,8 @@ from ..base.secrets import find_secret
 from .calls.context import WorkerCall
 from .shared import Shared
 
+_HEAVY_BYTES = 2**20  # reading and packing such a value cannot be cut into turns
+
 
 @cache
 def _secret_names() -> list[str]:
@@ -89,6 +91,8 @@ class RunWorld:
     def append(self, record: Record, packed: bytes, *, urgent: bool, cost: int) -> None:
         self._unsent.append(packed)
         self._cost += cost
+        if len(packed) > _HEAVY_BYTES:
+            self._shared.note_busy()
         if urgent:
             self._shared.loop.call_soon(self._report)
 

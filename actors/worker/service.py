@@ -2,8 +2,10 @@
 
 import asyncio
 import gc
+import math
 import os
 import socket
+import time
 import traceback
 from collections import deque
 from collections.abc import Callable
@@ -28,14 +30,14 @@ from ..base.secrets import read_secret_files
 from ..base.stop_flag import watch_flag
 from ..base.tuning import tune_gc
 from .busy_runs import BusyRuns
-from .frames import BEAT_S
+from .frames import BEAT_S, BUSY_S
 from .run_world import RunWorld
 from .shared import Shared
 from .suspended_runs import SuspendedRuns
 
 _PROGRESS_S = 0.1
 _STARTS_A_TURN = 8
-_BUSY_S = 1
+_SATURATED_SHARE = 0.7
 _COLLECT_AFTER_BYTES, _COLLECT_AT_REST_BYTES = 32 * 2**20, 2**20
 _WARM_UP = "steps: [{set: {a: 1}}, {if: true, then: [http: 'http://localhost']}, python: 'a:b']"
 
@@ -51,11 +53,12 @@ class Service(Shared):
     """Each `on_` method handles the host's frame of that name."""
 
     load: Callable[[str, str], Flow] = staticmethod(load_flow)
+    cpu_time: Callable[[], float] = staticmethod(time.thread_time)
 
     def __init__(self, workspace: Path) -> None:
-        busy_runs = BusyRuns(lambda: len(self._runs), self._note_busy)
+        busy_runs = BusyRuns(lambda: len(self._runs), self.note_busy)
         super().__init__(workspace, lambda kind, *arguments: getattr(self, f"on_{kind}")(*arguments), busy_runs)
-        self._busy_until = self._beat_at = 0.0
+        self._told_busy_at, self._beat_at, self._cpu_at_beat = -math.inf, 0.0, 0.0
         self._uncollected = 0
         self._runs: dict[tuple[str, int], RunWorld] = {}
         self._suspended = SuspendedRuns(self.channel.send)
@@ -132,7 +135,7 @@ class Service(Shared):
 
     def _start_ticking(self) -> None:
         if not self._ticking:
-            self._beat_at = self.loop.time()
+            self._beat_at, self._cpu_at_beat = self.loop.time(), self.cpu_time()
             self._tick()
 
     def _start_some(self) -> None:
@@ -180,13 +183,15 @@ class Service(Shared):
             self._collect()
 
     def _beat(self) -> None:
-        self._beat_at = self.loop.time()
-        self.channel.send("beat", self._beat_at < self._busy_until, self.http.short_of_descriptors)
+        now, cpu = self.loop.time(), self.cpu_time()
+        saturated = cpu - self._cpu_at_beat > _SATURATED_SHARE * (now - self._beat_at)
+        self._beat_at, self._cpu_at_beat = now, cpu
+        self.channel.send("beat", saturated, self.http.short_of_descriptors)
 
-    def _note_busy(self) -> None:
-        was_busy, self._busy_until = self.loop.time() < self._busy_until, self.loop.time() + _BUSY_S
-        if not was_busy:
-            self._beat()
+    def note_busy(self) -> None:
+        if (now := self.loop.time()) - self._told_busy_at > BUSY_S / 4:
+            self._told_busy_at = now
+            self.channel.send("busy")
 
     async def _attempt(
         self,

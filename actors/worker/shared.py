@@ -30,3 +30,7 @@ class Shared:
     def suspend(self, world: Any) -> bool:
         """Takes a run that parks out of those that are running, if there is room to keep it."""
         raise NotImplementedError
+
+    def note_busy(self) -> None:
+        """A run has kept the others waiting, so for a while new ones should go to another worker."""
+        raise NotImplementedError

@@ -93,3 +93,16 @@ def test_a_worker_lets_go_of_old_versions_and_can_still_finish_their_runs(daemon
     assert max(sizes) - max(sizes[:70]) < 5, "the later versions hold 14 MB"
     daemon.post(f"/api/runs/{parked}/signals/go")
     assert daemon.wait(parked, "completed")["output"] == "first"
+
+
+def test_runs_that_only_wait_for_a_partner_share_one_worker_and_a_huge_reply_makes_room_for_others(daemon, partner):
+    partner.hold("/held")
+    partner.replies["/big"] = (200, b"x" * 2_000_000, {"Content-Type": "text/plain"})
+    daemon.start(held="limits: {concurrent_runs: 50}\nsteps: [http: PARTNER/held]", big="steps: [http: PARTNER/big]")
+    for _ in range(40):
+        daemon.trigger("held")
+    until(lambda: len(partner.to("/held")) == 40)
+    assert len(daemon.workers()) == 1
+    daemon.wait(daemon.trigger("big"), "completed")
+    until(lambda: len(daemon.workers()) == min(os.cpu_count(), 2), "another worker")
+    partner.release("/held")
