@@ -129,8 +129,10 @@ class Heartbeats(Service):
         """A host may have stored one last beat, with a stop in it, that did not come this way."""
         silent = [name for name, peer in self.cluster.peers.items() if not peer.up]
         for entry in await all_of(map(jetstream.hosts.get, silent)):
-            if entry.value:
+            if entry.value and entry.value["name"] in self.cluster.peers:
                 self._hear(entry.value, stored=True)
+            elif entry.value:  # it was forgotten while we asked
+                self._emergency.hear(from_row(StopLedger, entry.value["stops"]))
 
     async def forget(self, jetstream: JetStream, name: str) -> None:
         await jetstream.hosts.put(name, gone := {"name": name, "stops": self._emergency.ledger, "forgotten": True})
