@@ -159,7 +159,8 @@ class Explainer:
         if undone.failed > 0:
             parts.append(_counted(undone.failed, "failed run"))
             errors = [self._shown(flow, error) for error in self._errors(flow)]
-            mending = remedies.of_failures(errors, flow, waits_out_outages=deployed.waits_out_outages)
+            local = {step.label for step in deployed.flow.all_steps() if not step.has_breaker}
+            mending = remedies.of_failures(errors, flow, local, waits_out_outages=deployed.waits_out_outages)
             outdated = any(has_newer for *_, has_newer in evidence.failures)
             advised += remedies.first(remedies.on_latest(flow), mending) if outdated else mending
             if not outdated and any(has_newer for _, has_newer in evidence.last_completed):

@@ -61,7 +61,7 @@ _OF_ALERT: dict[str, list[Remedy]] = {
 }
 _WORTH_RETRYING = {
     "http_status": "When the server will accept the call",
-    "timeout": "When the other side answers in time",
+    "timeout": "When what the step waits for can finish within its timeout",
     "connection_failed": "When the server can be reached",
     "bad_reply": "The server took the call, so only if it is safe to send it again",
     "circuit_open": "When the server answers again",
@@ -149,8 +149,11 @@ def of_outage(flow: str) -> Remedy:
     return "Runs go on by themselves once their server answers; to try it now", f"fuseway resume {quote(flow)}"
 
 
-def of_failures(errors: list[Error], flow: str, *, waits_out_outages: bool) -> list[Remedy]:
-    """For a flow's latest failures. One command takes them all, unless a Retry cannot work for some."""
+def of_failures(errors: list[Error], flow: str, local_steps: set[str], *, waits_out_outages: bool) -> list[Remedy]:
+    """For a flow's latest failures. One command takes them all, unless a Retry cannot work for some.
+
+    `local_steps` call no server, so they have no outage to wait out.
+    """
     kinds = {
         code: next(one for one in errors if one["code"] == code)
         for code, _ in Counter(one["code"] for one in errors).most_common(_MOST_KINDS)
@@ -160,7 +163,8 @@ def of_failures(errors: list[Error], flow: str, *, waits_out_outages: bool) -> l
     else:
         advised = [retry_failed(flow, _WORTH_RETRYING.get(next(iter(kinds)), "When the cause is mended"))]
         advised += [_when_mended(code, flow, None) for code in kinds if code in _OR_IN_THE_FLOW]
-    unwell = (one["code"] == "circuit_open" or counts_as_failure(one["code"], one.get("http_status")) for one in errors)
+    remote = (one for one in errors if one.get("step") not in local_steps)
+    unwell = (one["code"] == "circuit_open" or counts_as_failure(one["code"], one.get("http_status")) for one in remote)
     if any(unwell) and not waits_out_outages:
         advised.append(("Set 'on_outage: wait' on the flow or in fuseway.yaml, so that runs wait for the server", None))
     return advised

@@ -76,7 +76,7 @@ class Email(CallStep):
 
     def check(self, settings: Settings) -> Iterator[str]:
         if not settings.smtp:
-            yield "the settings have no 'smtp', so no email can be sent"
+            yield "the settings have no 'smtp', so no email can be sent; add it to fuseway.yaml"
         for attachment in _many(self.options.attach and self.options.attach.source):
             match attachment:
                 case {"data": {"folder": str(folder)}} if "{{" not in folder:

@@ -98,6 +98,7 @@ def test_a_worker_lets_go_of_old_versions_and_can_still_finish_their_runs(daemon
 def test_runs_that_only_wait_for_a_partner_share_one_worker_and_a_huge_reply_makes_room_for_others(daemon, partner):
     partner.hold("/held")
     partner.replies["/big"] = (200, b"x" * 2_000_000, {"Content-Type": "text/plain"})
+    daemon.usual_options = ()
     daemon.start(held="limits: {concurrent_runs: 50}\nsteps: [http: PARTNER/held]", big="steps: [http: PARTNER/big]")
     for _ in range(40):
         daemon.trigger("held")

@@ -75,6 +75,8 @@ def test_an_overrunning_function_is_really_ended_at_no_attempt_and_no_cost_to_ot
         made = notes(daemon, flow)
         assert (len(made), len({call["key"] for call in made})) == (calls, 1)
         until(lambda made=made: not any(alive(pid) for call in made for pid in call["pids"]), "the function to end")
+    advice = daemon.cli("why", "plain").stdout
+    assert "within its timeout" in advice and "on_outage" not in advice
     mended = daemon.wait(runs["mended"], "completed")
     assert (mended["output"], mended["attempts"]) == ("second time", 1)
     (daemon.root / "go").touch()

@@ -23,6 +23,7 @@ _PLANT = f"import sys; sys.path.append({str(Path(__file__).parents[1])!r}); impo
 
 
 class Daemon:
+    usual_options = ("--workers", "1")
     forks = False
     """The suite sets it. A benchmark, or a test of the start itself, needs an interpreter of its own."""
 
@@ -55,7 +56,7 @@ class Daemon:
             self._planted.update(name for name, *_ in faults)
             (self.root / "fired").mkdir(exist_ok=True)
             prelude = f"{_PLANT}({json.dumps(faults)!r}); "
-        arguments = ["serve", self.folder, "--listen", listen, "--workers", "1", *options]
+        arguments = ["serve", self.folder, "--listen", listen, *self.usual_options, *options]
         with open(self.root / "log", "ab") as log:
             how = {"env": self.env, "cwd": self.root, "stdout": log, "stderr": log}
             if self.forks and can_fork(self.env) and not any(name in _BEFORE_IMPORTS for name, *_ in faults):
