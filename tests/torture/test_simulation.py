@@ -44,6 +44,11 @@ def test_a_crash_on_either_side_of_every_commit_loses_nothing():
             assert Simulation(seed, crash_at=(number, when)).run().happened[f"crash {when} a commit"]
 
 
+@pytest.mark.parametrize("seed", [4092, 13847], ids=["a poll behind a clock set back", "a replay beside a start"])
+def test_the_books_allow_for_a_rare_history(seed):
+    assert Simulation(seed).run().commits
+
+
 def test_a_seed_replays():
     histories = [[], []]
     for history in histories:

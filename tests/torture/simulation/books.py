@@ -66,6 +66,9 @@ class Books:
         if not changed:
             return
         for run in changed:
+            if run.replayed and (before := self.stored.get(run.id)) and before.ended:
+                (self._continued_under_stop.add if stopped else self._continued_under_stop.discard)(run.id)
+        for run in changed:
             before = self.stored.get(run.id)
             require(
                 not before or before.status != "completed" or run.status == "completed", "a completed run ran again"
@@ -74,8 +77,6 @@ class Books:
             if is_start(before, run) and run.key and not (run.continued and not before.replayed):  # a round has its key
                 earlier = (one for one in (self.stored | {one.id: one for one in changed}).values() if one.id < run.id)
                 require(not any(self._was_passed_over(one, run) for one in earlier), "a key's order was broken")
-            if run.replayed and before and before.ended:
-                (self._continued_under_stop.add if stopped else self._continued_under_stop.discard)(run.id)
             if is_start(before, run) and run.flow not in self.roots:
                 self.starts[run.flow].append(now)
                 recent = sum(now - at < 59.9 - self.disk_full_s for at in self.starts[run.flow])

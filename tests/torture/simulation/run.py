@@ -159,7 +159,8 @@ class Simulation:
     def _turn(self, until):
         """One player moves, chosen at random; or time passes, but not beyond `until`. False if nothing is left."""
         self._turns += 1
-        require(self._turns < _MOST_TURNS, "the host never comes to rest")
+        # With the clock set back, a key may be held for hours, while a poll looks for room each second.
+        require(self._turns < _MOST_TURNS * (10 if self.books.clock_was_set else 1), "the host never comes to rest")
         now = self.clock.elapsed
         due, soonest = self.stage.look(self._frozen)
         if due:
