@@ -1,6 +1,7 @@
 import base64
 import gzip
 import json
+import sys
 import tracemalloc
 import zlib
 
@@ -123,7 +124,7 @@ def test_the_triggers_charset_counts_where_the_sender_names_none():
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        (b'{"a=": 1,}', "line 1, column (9|10)"),  # from Python 3.13, that of the comma
+        (b'{"a=": 1,}', f"line 1, column {9 if sys.version_info >= (3, 13) else 10}"),  # 9 is the comma's
         (b"[1, 2", "column 6"),
         (b"[NaN]", "NaN"),
         (b"[" * 5000 + b"]" * 5000, "nested"),
