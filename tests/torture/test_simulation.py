@@ -44,7 +44,10 @@ def test_a_crash_on_either_side_of_every_commit_loses_nothing():
             assert Simulation(seed, crash_at=(number, when)).run().happened[f"crash {when} a commit"]
 
 
-@pytest.mark.parametrize("seed", [4092, 13847], ids=["a poll behind a clock set back", "a replay beside a start"])
+RARE = {"a poll behind a clock set back": 4092, "a replay beside a start": 13847, "a retry beside a resumption": 32688}
+
+
+@pytest.mark.parametrize("seed", RARE.values(), ids=RARE)
 def test_the_books_allow_for_a_rare_history(seed):
     assert Simulation(seed).run().commits
 
