@@ -35,6 +35,7 @@ class Heartbeats(Service):
         """When this host last lost or regained touch."""
         self._admitted = False
         self._reported: set[str] = set()
+        self._forgotten_at: dict[str, float] = {}
         self._beating: set[asyncio.Task[None]] = set()
 
     async def listen(self, jetstream: JetStream) -> None:
@@ -48,8 +49,9 @@ class Heartbeats(Service):
     async def catch_up(self, jetstream: JetStream) -> None:
         if not self._admitted:
             await self._check_name(jetstream)
+        asked_at = time.monotonic()
         async for entry in jetstream.hosts.since(0):
-            self._hear(entry.value, stored=True)
+            self._hear(entry.value, asked_at)
         await self.beat(jetstream)
 
     async def _check_name(self, jetstream: JetStream) -> None:
@@ -69,12 +71,16 @@ class Heartbeats(Service):
             self.cluster.predecessor = other
         self._admitted = True
 
-    def _hear(self, beat: dict[str, Any], *, stored: bool = False) -> None:
-        cluster, name = self.cluster, beat["name"]
+    def _hear(self, beat: dict[str, Any], asked_at: float | None = None) -> None:
+        """A beat from the bucket comes with when it was asked for, since its host may have been forgotten since."""
+        cluster, name, stored = self.cluster, beat["name"], asked_at is not None
         self._emergency.hear(from_row(StopLedger, beat["stops"]))
         known = cluster.peers.get(name)
         if beat.get("forgotten"):
             cluster.peers = {other: peer for other, peer in cluster.peers.items() if other != name}
+            self._forgotten_at[name] = time.monotonic()
+        elif asked_at is not None and self._forgotten_at.get(name, 0) >= asked_at:
+            return
         elif name != cluster.name and not (known and stored and known.beat["at"] >= beat["at"]):
             age_s = max(time.time() - beat["at"], 0) if stored else 0
             cluster.peers = cluster.peers | {name: Peer(beat, time.monotonic() - age_s)}
@@ -128,11 +134,10 @@ class Heartbeats(Service):
     async def poll(self, jetstream: JetStream) -> None:
         """A host may have stored one last beat, with a stop in it, that did not come this way."""
         silent = [name for name, peer in self.cluster.peers.items() if not peer.up]
+        asked_at = time.monotonic()
         for entry in await all_of(map(jetstream.hosts.get, silent)):
-            if entry.value and entry.value["name"] in self.cluster.peers:
-                self._hear(entry.value, stored=True)
-            elif entry.value:  # it was forgotten while we asked
-                self._emergency.hear(from_row(StopLedger, entry.value["stops"]))
+            if entry.value:
+                self._hear(entry.value, asked_at)
 
     async def forget(self, jetstream: JetStream, name: str) -> None:
         await jetstream.hosts.put(name, gone := {"name": name, "stops": self._emergency.ledger, "forgotten": True})
