@@ -85,6 +85,9 @@ class _Wires:
     def take_readable(self) -> list[StagedWorker]:
         return [worker for worker in self._pool.workers if worker.wire.to_host or worker.wire.cut]
 
+    def readable_within(self, seconds: float) -> list[StagedWorker]:
+        return []  # nobody else moves during the pool's turn
+
     def _ignore(self, *_arguments: Any) -> None:
         pass
 

@@ -12,6 +12,8 @@ from typing import Any, Generic, TypeVar
 
 import pykka
 
+from .tuning import PreemptsUnlessBusy
+
 M = TypeVar("M")
 log = logging.getLogger("fuseway")
 
@@ -107,6 +109,7 @@ class Inbox:
 
 class Actor(pykka.ThreadingActor, Generic[M]):
     use_daemon_thread = True
+    preemption: PreemptsUnlessBusy | None = None
 
     def __init__(self, mailbox: Mailbox[M], on_crash: Callable[[BaseException], None]) -> None:
         super().__init__()
@@ -156,6 +159,8 @@ class Actor(pykka.ThreadingActor, Generic[M]):
         return not self._over and (self.deadline is None or self.deadline >= inbox.wakes_at)
 
     def on_receive(self, message: Any) -> None:
+        if self.preemption:
+            self.preemption.look()
         with self._turn:
             self._handle_waiting()
 

@@ -43,6 +43,10 @@ class SocketInbox(Inbox):
         """The `data` of each registered socket that could be read at the last wake."""
         return [self._readable.popleft() for _ in range(len(self._readable))]
 
+    def readable_within(self, seconds: float) -> list[Any]:
+        """Likewise, for an actor that waits in the middle of its turn."""
+        return [key.data for key, mask in self.selector.select(seconds) if key.data and mask & selectors.EVENT_READ]
+
     def timeout_s(self) -> float:
         """Never for ever, so that a far deadline which another thread sets needs no wake."""
         return _IDLE_SLEEP_S if (timeout_s := super().timeout_s()) is None else timeout_s

@@ -3,10 +3,12 @@
 import gc
 import os
 import sys
+import time
 from contextlib import suppress
 
 # Runs make many short-lived objects and few cycles. At the default of 700, each batch would be walked several times.
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
+_LOOK_S, _BUSY_SHARE = 0.1, 0.12
 
 
 def start_lean() -> None:
@@ -24,6 +26,25 @@ def tune_gc() -> None:
 
 def never_preempt() -> None:
     """A thread that is woken may no longer push aside its waker, whose interpreter lock it would only wait for."""
+    _preempt(False)
+
+
+class PreemptsUnlessBusy:
+    """A busy thread that waits its turn finds more to do when it wakes. A quiet one must get past those that spin."""
+
+    def __init__(self) -> None:
+        self._looked_at = self._used_s = 0.0
+
+    def look(self) -> None:
+        """Call it often, on that thread."""
+        if (elapsed_s := time.monotonic() - self._looked_at) > _LOOK_S:
+            used_s = time.thread_time()
+            _preempt(used_s - self._used_s < _BUSY_SHARE * elapsed_s)
+            self._looked_at, self._used_s = self._looked_at + elapsed_s, used_s
+
+
+def _preempt(may: bool) -> None:
     if sys.platform == "linux":
         with suppress(OSError):
-            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+            if os.sched_getscheduler(0) == (os.SCHED_BATCH if may else os.SCHED_OTHER):
+                os.sched_setscheduler(0, os.SCHED_OTHER if may else os.SCHED_BATCH, os.sched_param(0))

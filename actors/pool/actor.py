@@ -10,6 +10,7 @@ from typing import Any
 from ..base import clock
 from ..base.actor import Actor, Mailbox, log
 from ..base.socket_inbox import SocketInbox
+from ..base.tuning import PreemptsUnlessBusy
 from ..state.context import HostContext
 from ..state.messages import (
     Answer,
@@ -34,13 +35,12 @@ from ..state.messages import (
 from ..transitions.runs import leases
 from ..transitions.steps import dispatch
 from ..worker.frames import BUSY_S, is_well_formed
-from .cores import Cores
 from .function_calls import Call, FunctionCalls, Held
 from .lease_queue import LeaseQueue
 from .process import Role, WorkerProcess
+from .sizing import Cores, Sizing
 
-_START_TIMEOUT_S = 60
-_IDLE_S = 60
+_ANSWER_S, _SERVING_S = 0.001, 0.003
 _FAILED_START_REST_S = 1
 
 
@@ -54,14 +54,15 @@ class Pool(Actor[PoolMessage]):
     ) -> None:
         """`shared` is how many shared workers there are at rest, and how many at most."""
         super().__init__(mailbox, on_crash)
-        self._host, (self._fewest_shared, self._most_shared) = host, shared
+        self._host = host
         self._workers: list[WorkerProcess] = []
         self._leases = LeaseQueue(self._workers)
         self._functions = FunctionCalls(host, self._workers, self._tell)
-        self._cores = Cores()
+        self._sizing, self._cores = Sizing(self._workers, *shared), Cores()
         self._jobs: list[Job] = []
         self._spawn_at = 0.0
         self._reclaimed = False
+        self.preemption = PreemptsUnlessBusy()
         self._drain: tuple[float, Callable[[], None]] | None = None
         host.flags.workers, host.flags.suspended = self._workers, self._leases.suspended
 
@@ -75,9 +76,7 @@ class Pool(Actor[PoolMessage]):
         )
 
     def handle(self, messages: list[PoolMessage]) -> None:
-        for worker in self._inbox.take_readable():
-            if worker in self._workers:
-                self._read(worker)
+        self._read_all(self._inbox.take_readable())
         for message in messages:
             self._receive(message)
         now = clock.monotonic()
@@ -85,8 +84,11 @@ class Pool(Actor[PoolMessage]):
         if self._drain:
             self._wind_down(now, *self._drain)
         else:
+            if self._functions.has_waiting:
+                self._serve_quick_functions(now + _SERVING_S)
             useful = self._useful_shared(now)
-            self._start_workers(now, self._shared_wanted(now, useful))  # first, so that no lease goes to a silent one
+            wanted = self._sizing.shared_wanted(now, useful, has_work=self._leases.has_shared_work)
+            self._start_workers(now, wanted)  # first, so that no lease goes to a silent one
             self._leases.dispatch(now, useful)
             solo = self._leases.for_solo.wanted(self._host.catalog.settings.engine.solo_workers)
             self._start_workers(now, solo + self._functions.dispatch(now))
@@ -208,6 +210,18 @@ class Pool(Actor[PoolMessage]):
 
     # Frames from the workers
 
+    def _serve_quick_functions(self, until: float) -> None:
+        """Lends each process again as soon as it answers. A whole turn for each call would cost more than the call."""
+        while (lent := self._functions.assign()) and clock.monotonic() < until:
+            for process in lent:
+                process.write()
+            self._read_all(self._inbox.readable_within(_ANSWER_S))
+
+    def _read_all(self, readable: list[WorkerProcess]) -> None:
+        for worker in readable:
+            if worker in self._workers:
+                self._read(worker)
+
     def _read(self, worker: WorkerProcess) -> None:
         try:
             self._take_frames(worker)
@@ -306,18 +320,7 @@ class Pool(Actor[PoolMessage]):
 
     def _useful_shared(self, now: float) -> int:
         """How many can work at once, besides those that are hindered."""
-        return max(self._cores.for_workers(now), self._fewest_shared)
-
-    def _shared_wanted(self, now: float, useful: int) -> list[Role]:
-        shared = [worker for worker in self._workers if not worker.solo]
-        if len(shared) < self._fewest_shared or not shared:
-            return ["shared"] * (self._fewest_shared - len(shared))
-        # A silent worker keeps its runs until their lease ends, but not its place.
-        silent = sum(worker.is_silent(now) for worker in shared) if self._leases.has_shared_work else 0
-        if len(shared) >= self._most_shared + min(silent, self._most_shared + 1):
-            return []
-        free = [worker for worker in shared if not worker.hindrance(now)]
-        return ["shared"] * (len(free) < useful and all(worker.saturated and len(worker.leases) > 1 for worker in free))
+        return max(self._cores.for_workers(now), self._sizing.fewest_shared)
 
     def _new_worker(self, role: Role) -> WorkerProcess:
         return WorkerProcess(self._host.workspace, role)
@@ -334,30 +337,23 @@ class Pool(Actor[PoolMessage]):
             self._inbox.selector.register(worker.socket, selectors.EVENT_READ, worker)
             self._configure(worker)
 
-    def _expires_at(self, worker: WorkerProcess) -> float | None:
-        if not worker.ready:
-            return worker.heard_at + _START_TIMEOUT_S
-        if worker.leases:
-            return worker.heard_at + self._host.catalog.settings.engine.lease
-        if worker.solo or worker in [other for other in self._workers if not other.solo][self._fewest_shared :]:
-            return worker.heard_at + (0 if worker.outdated else _IDLE_S)
-        return None
-
     def _enforce_deadlines(self, now: float) -> None:
         for worker in self._functions.overdue(now) if self._functions.serving else ():
             self._host.timings.worker_restarts.labels("timeout").inc()
             self._end(worker)
-        for worker in list(self._workers):
-            if (expiry := self._expires_at(worker)) is not None and expiry <= now and worker in self._workers:
-                if worker.leases or not worker.ready:
-                    self._lose(worker, "lease_expired")
-                else:
-                    self._end(worker)
+        lease_s = self._host.catalog.settings.engine.lease
+        while (expiries := self._sizing.expiries(lease_s)) and min(expiries.values()) <= now:
+            worker = next(worker for worker, expiry in expiries.items() if expiry <= now)
+            if worker.leases or not worker.ready:
+                self._lose(worker, "lease_expired")
+            else:
+                self._end(worker)
 
     def _next_deadline(self, now: float) -> float | None:
         times = self._functions.deadlines(now)
-        times += [at for at in map(self._expires_at, self._workers) if at is not None]
-        times += [at for at in (self._spawn_at, self._drain[0] if self._drain else 0) if at > now]
+        times += self._sizing.expiries(self._host.catalog.settings.engine.lease).values()
+        if self._drain or self._spawn_at > now:
+            times += [at for at in (self._spawn_at, self._drain[0] if self._drain else 0) if at > now]
         return clock.now() + min(times) - clock.monotonic() if times else None
 
     def _lose(self, worker: WorkerProcess, cause: str) -> None:

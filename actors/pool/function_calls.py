@@ -57,11 +57,22 @@ class FunctionCalls:
             self._waiting[held] = [call]
             self._turns.add(call.flow, held)
 
-    def dispatch(self, now: float) -> list[Role]:
-        """Gives the processes to start."""
+    def assign(self) -> list[WorkerProcess]:
+        """Gives the processes that it has lent."""
+        lent = []
         for worker, held in self._turns.assignments() if self._waiting else ():
+            lent.append(worker)
             for call in self._waiting.pop(held):
                 self._start(worker, call)
+        return lent
+
+    @property
+    def has_waiting(self) -> bool:
+        return bool(self._waiting)
+
+    def dispatch(self, now: float) -> list[Role]:
+        """Gives the processes to start."""
+        self.assign()
         self._short_since = min(self._short_since, now) if self._waiting else math.inf
         if not self._waiting or (self._turns.processes() and now < self._short_since + _PATIENCE_S):
             return []
@@ -121,11 +132,14 @@ class FunctionCalls:
         return held in self._waiting or held in self.serving
 
     def overdue(self, now: float) -> list[WorkerProcess]:
-        return [worker for worker, calls in self._under_way.items() if any(call.due <= now for call in calls.values())]
+        late = [worker for worker, calls in self._under_way.items() for call in calls.values() if call.due <= now]
+        return late and list(dict.fromkeys(late))
 
     def deadlines(self, now: float) -> list[float]:
         due = [call.due for calls in self._under_way.values() for call in calls.values()]
-        return due + [at for at in [self._short_since + _PATIENCE_S] if now < at < math.inf]
+        if now < (impatient_at := self._short_since + _PATIENCE_S) < math.inf:
+            due.append(impatient_at)
+        return due
 
     def ended(self, worker: WorkerProcess, *, died: bool) -> None:
         """A function that overran fails. One that only shared its process is called again, with the same key."""

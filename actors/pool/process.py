@@ -87,8 +87,11 @@ class WorkerProcess(WorkerStatus):
             raise ValueError("a frame about a run that this worker does not hold")
 
     def write(self) -> None:
-        with suppress(OSError):  # full, or dead: reading tells which
-            del self.outgoing[: self.socket.send(self.outgoing)]
+        try:
+            sent = self.socket.send(self.outgoing)
+        except OSError:  # full, or dead: reading tells which
+            return
+        del self.outgoing[:sent]
 
     def read(self) -> Iterator[list[Any]]:
         """Raises EOFError when the worker is gone, and BlockingIOError when it has said nothing more."""

@@ -27,7 +27,9 @@ class Turns(Generic[T]):
     def assignments(self) -> Iterator[tuple[WorkerProcess, T]]:
         """Each idle process with the next work of the flow that has the fewest, until the caller has made it busy."""
         for worker in self._workers:
-            while self.waiting and worker.role == self._role and worker.ready and not worker.leases:
+            while (
+                self.waiting and worker.role == self._role and worker.ready and not (worker.leases or worker.outdated)
+            ):
                 flow, *others = self.waiting
                 if others:
                     flow = min(self.waiting, key=self._busy().__getitem__)
@@ -44,7 +46,10 @@ class Turns(Generic[T]):
         """The processes to start. Past `most` there is still one for each flow that has none."""
         if not self.waiting:
             return []
-        processes, busy = self.processes(), self._busy()
+        processes = self.processes()
+        busy = {worker.last_flow for worker in processes if worker.leases}
+        if len(processes) >= most and busy.issuperset(self.waiting):
+            return []
         starting = sum(not worker.ready for worker in processes)
         room = max(most - len(processes), sum(flow not in busy for flow in self.waiting) - starting)
         return [self._role] * min(room, min(sum(map(len, self.waiting.values())), _MOST_STARTING) - starting)

@@ -16,6 +16,10 @@ def is_well_formed(frame: Any) -> bool:
     match frame:
         case ["report", str(), int(), int(), progress, outcome]:
             return _is_progress(progress) and (outcome is None or _is_outcome(outcome))
+        case ["function", str(), int(), int(), str(), str(), bytes(), list(), seconds]:
+            return _is_seconds(seconds)
+        case ["answer", int(), bytes() | None] | ["loaded", int()] | ["suspended" | "expired", str(), int()]:
+            return True
         case ["effect", str(), int(), int(), progress, [str(), list(), str(), dict(), int() | None]]:
             return _is_progress(progress)
         case ["breaker_admits", str(), int(), int(), str(), str(), seconds, failure]:
@@ -29,10 +33,6 @@ def is_well_formed(frame: Any) -> bool:
             "token",
             [str()],
         ]:
-            return True
-        case ["function", str(), int(), int(), str(), str(), bytes(), list(), seconds]:
-            return _is_seconds(seconds)
-        case ["answer", int(), bytes() | None] | ["loaded", int()] | ["suspended" | "expired", str(), int()]:
             return True
         case ["breaker_note", str(), int(), int(), str(), str(), bool() | None, bool(), float() | int()]:
             return True

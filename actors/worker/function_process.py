@@ -2,7 +2,6 @@
 
 import mmap
 import os
-import select
 import signal
 import socket
 import threading
@@ -17,47 +16,69 @@ from ... import step
 from ...engine.data.errors import StepError, TransientError
 from ...engine.data.values import pack, unpack, unpacker
 from ..base.stop_flag import watch_flag
+from ..base.tuning import never_preempt
 from .calls.functions import Functions
 from .frames import BEAT_S, MAX_FRAME_BYTES
 
 _READ_BYTES = 2**16
+_LOOK_S = 0.02
 
 
 def serve(channel: socket.socket, workspace: str) -> None:
-    try:
-        FunctionService(channel, Path(workspace)).serve()
-    finally:
-        os.killpg(0, signal.SIGKILL)
+    never_preempt()
+    _or_exit(FunctionService(channel, Path(workspace)).serve)
 
 
 class FunctionService:
-    """Functions run on threads, so that a run's branches go side by side and the host still hears from this one."""
+    """The thread that reads a call makes it, since waking another costs more than most functions do.
+
+    If the function takes long, another thread takes over the reading, so that a run's branches go side by side.
+    """
 
     stop_flag: mmap.mmap
 
     def __init__(self, channel: socket.socket, workspace: Path) -> None:
         self._channel, self._functions, self._sending = channel, Functions(workspace), threading.Lock()
         self._threads = ThreadPoolExecutor(max_workers=1024, thread_name_prefix="function")
+        self._frames, self._reading = unpacker(MAX_FRAME_BYTES), threading.Lock()
         self._under_way: set[int] = set()
+        self._called = threading.Event()
         self._beat_s = BEAT_S
 
     def serve(self) -> None:
-        frames, readable = unpacker(MAX_FRAME_BYTES), select.poll()
-        readable.register(self._channel, select.POLLIN)
         self._send("ready")
+        beat_at = time.monotonic()
         while True:
-            while not readable.poll(self._beat_s * 1000 if self._under_way else None):
-                if self._under_way:
-                    self._send("beat", False, False)
-            if not (data := self._channel.recv(_READ_BYTES)):
-                return
-            frames.feed(data)
-            for kind, *arguments in frames:
+            if self._reading.acquire(blocking=False):
+                self._threads.submit(_or_exit, self._read)
+            if not self._under_way:
+                self._called.wait()
+            elif time.monotonic() - beat_at >= self._beat_s:
+                beat_at = time.monotonic()
+                self._send("beat", False, False)
+            self._called.clear()
+            time.sleep(_LOOK_S)
+
+    def _read(self) -> None:
+        """Begins with the lock for reading held, and ends when another thread has it."""
+        while data := self._channel.recv(_READ_BYTES):
+            self._frames.feed(data)
+            calls = []
+            for kind, *arguments in self._frames:
                 if kind == "configure":
                     self._configure(*arguments)
                 else:
                     self._under_way.add(arguments[0])
-                    self._threads.submit(self._answer, *arguments)
+                    calls.append(arguments)
+            for call in calls[1:]:
+                self._threads.submit(_or_exit, self._answer, *call)
+            if calls:
+                self._reading.release()
+                self._called.set()
+                self._answer(*calls[0])
+                if not self._reading.acquire(blocking=False):
+                    return
+        os.killpg(0, signal.SIGKILL)
 
     def _configure(self, _seed: str, lease_s: float, stop_flag: str, _metered: bool, _: Any, workspace: bytes) -> None:
         self._functions.follow(Path(os.fsdecode(workspace)))
@@ -72,9 +93,6 @@ class FunctionService:
             frame = ("answer", request, self._call(function, *call)) if call else ("loaded", request)
         except StepError as failure:
             frame = ("answer", request, pack((None, failure.error | {"retry": isinstance(failure, TransientError)})))
-        except BaseException:  # a result whose own methods raise, for one; the thread would swallow it
-            traceback.print_exc()
-            os._exit(1)
         self._under_way.discard(request)
         self._send(*frame)
 
@@ -87,3 +105,11 @@ class FunctionService:
     def _send(self, *frame: Any) -> None:
         with self._sending:
             self._channel.sendall(pack(frame))
+
+
+def _or_exit(work: Callable[..., None], *arguments: Any) -> None:
+    try:
+        work(*arguments)
+    except BaseException:  # a result whose own methods raise, for one; the thread would swallow it
+        traceback.print_exc()
+        os.killpg(0, signal.SIGKILL)

@@ -28,7 +28,7 @@ from ...engine.settings.limits import Limits
 from ...engine.settings.workspace import Settings
 from ..base.secrets import read_secret_files
 from ..base.stop_flag import watch_flag
-from ..base.tuning import tune_gc
+from ..base.tuning import PreemptsUnlessBusy, tune_gc
 from .busy_runs import BusyRuns
 from .frames import BEAT_S, BUSY_S
 from .run_world import RunWorld
@@ -70,9 +70,10 @@ class Service(Shared):
         self._seed = ""
         self._beat_s = 1.0
         self._ticking = False
+        self._preemption: PreemptsUnlessBusy | None = None
 
     async def serve(self, channel: socket.socket) -> None:
-        self.loop = asyncio.get_running_loop()
+        self.loop, self._preemption = asyncio.get_running_loop(), PreemptsUnlessBusy()
         await self.loop.create_connection(lambda: self.channel, sock=channel)
         self.channel.send("ready")
         await self.loop.create_future()  # until the host ends this process
@@ -173,6 +174,8 @@ class Service(Shared):
         """While there are runs: renews their leases, and shows how far those in a slow call have come."""
         self._ticking = bool(self._runs)
         self._suspended.expire()
+        if self._preemption:
+            self._preemption.look()
         for world in self._runs.values():
             world.report_if_stale()
         if self.loop.time() - self._beat_at >= self._beat_s:

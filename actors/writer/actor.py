@@ -12,6 +12,7 @@ from ...storage.layout import Table
 from ...storage.store import MapGrew, MapLost, StoreError
 from ..base import clock
 from ..base.actor import Actor, Mailbox, log
+from ..base.tuning import PreemptsUnlessBusy
 from ..state.context import HostContext
 from ..state.messages import Job
 from .commit import Commit
@@ -39,6 +40,7 @@ class Writer(Actor[Job]):
         self._growth = self._max_size = 0
         self._sync_s = 0.0
         self._overtook = False
+        self.preemption = PreemptsUnlessBusy()
 
     def handle(self, messages: list[Job]) -> None:
         jobs = self._jobs

@@ -143,6 +143,60 @@ def test_a_deploy_reloads_code_without_a_new_version_and_lets_a_running_function
     until(lambda: said() == ("six", 1, 1), "the code to be reloaded")
 
 
+def test_a_process_with_old_code_takes_no_call_that_waited_for_it(daemon):
+    code = """
+        import os, time
+        def say():
+            open("entered", "w").close()
+            while not os.path.exists("go"):
+                time.sleep(0.02)
+            return WORD
+        WORD = "%s"
+    """
+    daemon.write("jobs.py", code % "old")
+    flow = "steps: [{id: a, python: 'jobs:say'}, return: '{{ steps.a }}']"
+    daemon.start(fuseway="engine: {solo_workers: 1}", say=flow)
+    first = daemon.trigger("say")
+    until((daemon.root / "entered").exists)
+    daemon.write("jobs.py", code % "new")
+    daemon.cli("deploy")
+    second = daemon.trigger("say")
+    until(lambda: sum(one["runs"] for one in daemon.workers() if one["kind"] == "shared") == 2)
+    (daemon.root / "go").touch()
+    assert [daemon.wait(run, "completed")["output"] for run in (first, second)] == ["old", "new"]
+
+
+def test_a_branch_calls_its_function_while_an_earlier_one_is_still_under_way(daemon):
+    code = """
+        import threading
+        ENTERED, RELEASED = threading.Event(), threading.Event()
+        def hold():
+            ENTERED.set()
+            return RELEASED.wait(20)
+        def release():
+            ENTERED.wait()
+            RELEASED.set()
+        def load():
+            pass
+    """
+    daemon.write("jobs.py", code)
+    daemon.start(
+        both="""
+            steps:
+              - python: jobs:load
+              - id: held
+                for: [1, 2]
+                concurrency: 2
+                do:
+                  - if: item == 1
+                    then: [python: 'jobs:hold']
+                    else: [wait: 100ms, python: 'jobs:release']
+              - return: "{{ steps.held[0] }}"
+        """
+    )
+    assert daemon.wait(daemon.trigger("both"), "completed")["output"] is True
+
+
 def test_a_function_fails_with_its_own_code_and_is_retried_only_if_it_asks(daemon):
     code = """
         from fuseway import step
