@@ -14,6 +14,7 @@ from .flows import NAMES, settings
 from .sagas import STEPS, Sagas
 
 LIMITS = settings.limits
+_LIVE = ("running", "waiting")
 
 
 class Violation(BaseException):
@@ -93,11 +94,12 @@ class Books:
             require(len(run.chain) <= LIMITS.hops, "a message passed hops")
             self.sagas.committed(before, run)
             self.stored[run.id] = run
-        live = [run for run in self.stored.values() if run.status in ("running", "waiting")]
-        running = Counter(run.flow for run in live if run.status == "running" and run.flow not in self.roots)
-        require(max(running.values(), default=0) <= LIMITS.concurrent_runs, "a flow passed concurrent_runs")
-        holders = Counter((run.flow, run.key) for run in live if run.key and not run.gathering)
-        require(max(holders.values(), default=0) <= 1, "two runs held one key")
+        for flow in {run.flow for run in changed if run.status in _LIVE}:
+            live = [run for run in self.stored.values() if run.flow == flow and run.status in _LIVE]
+            running = sum(run.status == "running" for run in live)
+            require(running <= LIMITS.concurrent_runs or flow in self.roots, "a flow passed concurrent_runs")
+            keys = [run.key for run in live if run.key and not run.gathering]
+            require(len(set(keys)) == len(keys), "two runs held one key")
 
     def _was_passed_over(self, earlier, run):
         """A Retry cannot overtake a start that was decided before it, and is yet to be committed."""
