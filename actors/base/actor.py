@@ -60,6 +60,15 @@ class Mailbox(Generic[M]):
         if not (self.woken or (self.resident and self.resident.handle_here())):
             self.wake()
 
+    def leave(self, messages: list[M]) -> None:
+        """Wakes nobody, so `attend` must follow."""
+        self._messages.extend(messages)
+
+    def attend(self) -> None:
+        """The actor handles what waits on this thread, unless it is at work on another."""
+        if self._messages and not (self.resident and self.resident.handle_here()):
+            self.wake()
+
     def wake(self) -> None:
         self.woken = True
         if self._revive:

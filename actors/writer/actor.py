@@ -172,10 +172,13 @@ class Writer(Actor[Job]):
 
     def _announce(self, commit: Commit, batch: list[Job], results: list[tuple[Any, Exception | None]]) -> None:
         try:
-            commit.announce()
+            flows = commit.announce()
             for job, (result, error) in zip(batch, results, strict=True):
                 if job.answer:
                     job.answer(result, error)
+            # On this thread, so that a slot which this commit freed is filled by the very next.
+            for mailbox in (self._host.mail.pool, *map(self._host.mail.flow, flows)):
+                mailbox.attend()
         except Exception as error:
             # Some actor now lacks news that is on disk. Only a fresh start rebuilds them all.
             self._host.fail(error)

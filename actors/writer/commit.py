@@ -193,8 +193,8 @@ class Commit:
         if self.tx.writes:  # letters take ids too, which a restart with the clock set back must not give out again
             self.tx.save(Table.META, b"last_id", self._host.run_ids.last)
 
-    def announce(self) -> None:
-        """Tells the other actors what is now on disk."""
+    def announce(self) -> list[str]:
+        """Tells the other actors what is now on disk. Gives the flows whose actors are yet to attend to their news."""
         host = self._host
         for action in self._firsts + self._afterwards:
             action()
@@ -204,9 +204,10 @@ class Commit:
                 notice = Queued(run.ticket()) if run.status == "queued" else Left(run.id, run.status, bool(run.outages))
                 news.setdefault(run.flow, []).append(notice)
         for flow, notices in news.items():
-            host.mail.flow(flow).post_all(notices)
+            host.mail.flow(flow).leave(notices)
         if self._earliest_deadline is not None:
             host.mail.timers.post(self._earliest_deadline)
         if not host.flags.retention_waits_for.isdisjoint(self._retained):
             host.mail.retention.wake()
         host.watchers.notify(self._touched)
+        return list(news)
