@@ -20,6 +20,7 @@ from ..state.messages import (
     Breakers,
     ConnectionQuestion,
     Drain,
+    FunctionCall,
     Halt,
     HaltAll,
     Job,
@@ -35,7 +36,7 @@ from ..state.messages import (
 from ..transitions.runs import leases
 from ..transitions.steps import dispatch
 from ..worker.frames import BUSY_S, is_well_formed
-from .function_calls import Call, FunctionCalls, Held
+from .function_calls import FunctionCalls, Held
 from .lease_queue import LeaseQueue
 from .process import Role, WorkerProcess
 from .sizing import Cores, Sizing
@@ -117,6 +118,9 @@ class Pool(Actor[PoolMessage]):
         if isinstance(message, Lease):
             if self._reclaimed:
                 self._add(message)
+        elif isinstance(message, FunctionCall):
+            if (message.run, message.token) in self._leases.holders:
+                self._functions.add(message)
         elif isinstance(message, Kept):
             if (lease := self._leases.unkept.pop(message[:2], None)) and message.kept:
                 self._leases.add(lease)
@@ -299,7 +303,13 @@ class Pool(Actor[PoolMessage]):
             job.answer = job.answer and self._once_kept(run, token, job.answer)
             self._jobs.append(job)
         elif kind == "function":
-            self._functions.add(Call(run, token, request, *arguments))
+            progress, *facts = arguments
+            call = FunctionCall(run, token, request, *facts)
+            if progress is None:
+                self._functions.add(call)
+            else:
+                go_on = self._once_kept(run, token, partial(_call_if_accepted, self._host, call))
+                self._jobs.append(Job(leases.report, (run, token, progress), go_on))
         elif kind == "connection":
             self._host.mail.connections.post(ConnectionQuestion((run, token, request), *arguments))
         else:
@@ -386,6 +396,13 @@ class Pool(Actor[PoolMessage]):
             while self._workers:
                 self._end(self._workers[0])
             done()
+
+
+def _call_if_accepted(host: HostContext, call: FunctionCall, accepted: Any, error: Exception | None) -> None:
+    if accepted:
+        host.mail.pool.post(call)
+    else:
+        _answer(host, call.run, call.token, call.request, accepted, error)
 
 
 def _answer(

@@ -2,14 +2,12 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
 
 from ...engine.data.values import pack
 from ...engine.steps.python import overran
 from ..base import clock
 from ..state.context import HostContext
-from ..state.messages import ToRun
+from ..state.messages import FunctionCall, ToRun
 from .process import Role, WorkerProcess
 from .turns import Turns
 
@@ -20,33 +18,20 @@ _IMPORT_TIMEOUT_S = 60
 _PATIENCE_S = 0.25  # a burst of quick functions is over before another process would be of use
 
 
-@dataclass(slots=True)
-class Call:
-    run: str
-    token: int
-    request: int
-    flow: str
-    function: str
-    args: bytes
-    context: list[Any]
-    timeout_s: float
-    due: float = math.inf
-
-
 class FunctionCalls:
     def __init__(self, host: HostContext, workers: list[WorkerProcess], tell: Callable[[ToRun], None]) -> None:
         self._host, self._tell = host, tell
         self._turns = Turns[Held](workers, "functions")
-        self._waiting: dict[Held, list[Call]] = {}
+        self._waiting: dict[Held, list[FunctionCall]] = {}
         self.serving: dict[Held, WorkerProcess] = {}
-        self._under_way: dict[WorkerProcess, dict[int, Call]] = {}
+        self._under_way: dict[WorkerProcess, dict[int, FunctionCall]] = {}
         self._loaded: dict[WorkerProcess, set[str]] = {}
         self._barred: set[Held] = set()
         self.died: set[Held] = set()
         """Leases whose function took its process with it. That costs the run an attempt."""
         self._short_since = math.inf
 
-    def add(self, call: Call) -> None:
+    def add(self, call: FunctionCall) -> None:
         if (held := (call.run, call.token)) in self._barred:
             self._reply(call, None)
         elif worker := self.serving.get(held):
@@ -82,7 +67,7 @@ class FunctionCalls:
     def ready(self, worker: WorkerProcess) -> None:
         self._loaded[worker], self._short_since = set(), math.inf
 
-    def _start(self, worker: WorkerProcess, call: Call) -> None:
+    def _start(self, worker: WorkerProcess, call: FunctionCall) -> None:
         held = (call.run, call.token)
         if held in self._barred or self._host.flags.stop:
             return self._reply(call, None)
@@ -103,14 +88,14 @@ class FunctionCalls:
     def answered(self, worker: WorkerProcess, request: int, answer: bytes | None) -> None:
         self._reply(self._take(worker, request), answer)
 
-    def _take(self, worker: WorkerProcess, request: int) -> Call:
+    def _take(self, worker: WorkerProcess, request: int) -> FunctionCall:
         call = self._under_way[worker].pop(request)
         if not self._under_way[worker]:
             del self._under_way[worker], self.serving[call.run, call.token]
             worker.leases.clear()
         return call
 
-    def _reply(self, call: Call, answer: bytes | None) -> None:
+    def _reply(self, call: FunctionCall, answer: bytes | None) -> None:
         """With no answer the run halts."""
         self._tell(ToRun.reply(call.run, call.token, call.request, answer, accepted=answer is not None))
 

@@ -1,5 +1,6 @@
 """What the actors tell each other."""
 
+import math
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -160,6 +161,21 @@ class ToRun(NamedTuple):
         return ToRun(run, token, ("reply", run, token, request, accepted, value))
 
 
+@dataclass(slots=True)
+class FunctionCall:
+    """All that its run did before it is on disk."""
+
+    run: str
+    token: int
+    request: int
+    flow: str
+    function: str
+    args: bytes
+    context: list[Any]
+    timeout_s: float
+    due: float = math.inf
+
+
 class AskCalls(NamedTuple):
     """Which calls is this run making? The answer has each one's position, kind and start."""
 
@@ -209,7 +225,21 @@ class Reclaimed(NamedTuple):
     asked_by: object
 
 
-PoolMessage = Reclaimed | Lease | Kept | Permit | ToRun | AskCalls | Breakers | Halt | HaltAll | Recall | Reload | Drain
+PoolMessage = (
+    Reclaimed
+    | Lease
+    | FunctionCall
+    | Kept
+    | Permit
+    | ToRun
+    | AskCalls
+    | Breakers
+    | Halt
+    | HaltAll
+    | Recall
+    | Reload
+    | Drain
+)
 
 
 @dataclass(slots=True)

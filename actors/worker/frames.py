@@ -16,8 +16,8 @@ def is_well_formed(frame: Any) -> bool:
     match frame:
         case ["report", str(), int(), int(), progress, outcome]:
             return _is_progress(progress) and (outcome is None or _is_outcome(outcome))
-        case ["function", str(), int(), int(), str(), str(), bytes(), list(), seconds]:
-            return _is_seconds(seconds)
+        case ["function", str(), int(), int(), progress, str(), str(), bytes(), list(), seconds]:
+            return _is_seconds(seconds) and (progress is None or _is_progress(progress))
         case ["answer", int(), bytes() | None] | ["loaded", int()] | ["suspended" | "expired", str(), int()]:
             return True
         case ["effect", str(), int(), int(), progress, [str(), list(), str(), dict(), int() | None]]:

@@ -197,10 +197,12 @@ class RunWorld:
             del self.calls[request.position]
 
     async def function(self, name: str, args: dict[str, Json], request: Request) -> Json:
-        """The host lends it a process, and ends that if the function overruns."""
+        """The host lends it a process once `progress` is on disk, and ends that if the function overruns."""
         self.checkpoint()
+        assert self.execution
         call = (self._flow, name, pack(args), self.context_of(request), request.timeout_s)
-        return _result(*unpack(await self._request("function", *call)))
+        progress = self._progress() if self.execution.must_await_disk else None
+        return _result(*unpack(await self._request("function", progress, *call)))
 
     def context_of(self, call: Request) -> tuple[str, str, int, str, int, str]:
         """The fields of a `step.Context`."""

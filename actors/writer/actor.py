@@ -177,8 +177,9 @@ class Writer(Actor[Job]):
                 if job.answer:
                     job.answer(result, error)
             # On this thread, so that a slot which this commit freed is filled by the very next.
-            for mailbox in (self._host.mail.pool, *map(self._host.mail.flow, flows)):
-                mailbox.attend()
+            self._host.mail.pool.attend()
+            for flow in flows:
+                self._host.mail.flow(flow).attend()
         except Exception as error:
             # Some actor now lacks news that is on disk. Only a fresh start rebuilds them all.
             self._host.fail(error)

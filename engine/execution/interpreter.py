@@ -322,6 +322,10 @@ class Execution:
                 sent[place_of(record.position)] += record.value["sent"]
         return sent
 
+    @property
+    def must_await_disk(self) -> bool:
+        return self._on_disk < self._irreplaceable
+
     async def before_outside_effect(self) -> None:
         """Waits for the disk, but only if a crash would otherwise repeat or change something."""
         if self._on_disk < (written := self._irreplaceable):

@@ -49,6 +49,7 @@ class CallStep(Step):
     reads_secrets: ClassVar[bool] = True
     bare: ClassVar[bool] = False
     has_breaker: ClassVar[bool] = True
+    _host_awaits_disk: ClassVar[bool] = False
 
     options: CallOptions
 
@@ -107,7 +108,10 @@ class CallStep(Step):
         while True:
             earlier = visit.recorded(ATTEMPT, attempt)
             if earlier is None:
-                await execution.before_outside_effect()
+                if self._host_awaits_disk:
+                    execution.world.checkpoint()
+                else:
+                    await execution.before_outside_effect()
                 try:
                     return await self._attempt(visit, request, attempt)
                 except StepError as failure:

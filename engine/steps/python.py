@@ -40,6 +40,7 @@ class Python(CallStep):
     kind = "python"
     bare = calls_functions = True
     has_breaker = False
+    _host_awaits_disk = True  # the call goes through the host anyway, with the records before it
 
     options: PythonOptions = Field(alias="python")
 

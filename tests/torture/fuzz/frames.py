@@ -65,6 +65,6 @@ def samples():
         pack(["breaker_admits", run, 1, 1, "victim", "0 host", 1.0, [1.9e9, 0, True, False]]),
         pack(["breaker_note", run, 1, 1, "victim", "0 host", True, False, 1.9e9]),
         pack(["suspended", run, 1]) + pack(["expired", run, 1]),
-        pack(["function", run, 1, 1, "victim", "a:b", pack({}), [run, "victim", 1, "key", 1, ""], 1.0]),
+        pack(["function", run, 1, 1, None, "victim", "a:b", pack({}), [run, "victim", 1, "key", 1, ""], 1.0]),
         pack(["answer", 1, pack(record)]) + pack(["loaded", 1]) + pack(["beat", False, False]),
     ]

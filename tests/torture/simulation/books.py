@@ -144,6 +144,8 @@ class Books:
             not any(label == step and mark in (DONE, CAUGHT) for label, mark, _ in records),
             "a journaled call was repeated",
         )
+        if step == "next_function":
+            require(any(record[:2] == ("function", DONE) for record in records), "a function ran ahead of the disk")
 
     def remains(self, tx, run):
         return Remains(copy(run), inputs.get(tx, run.id), journals.get(tx, run))

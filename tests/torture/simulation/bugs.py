@@ -51,6 +51,10 @@ def _call_before_the_disk():
     return patch.object(Execution, "before_outside_effect", only_check)
 
 
+def _function_before_the_disk():
+    return patch.object(Execution, "must_await_disk", False)
+
+
 def _free_the_key_at_once():
     add = LeaseQueue.add
     return patch.object(LeaseQueue, "add", lambda queue, lease: add(queue, lease._replace(key="")))
@@ -126,6 +130,7 @@ BUGS = {
     "silent-skip": _skip_in_silence,
     "undone-key-kept": _keep_undone_keys,
     "call-before-disk": _call_before_the_disk,
+    "function-before-disk": _function_before_the_disk,
     "key-freed-early": _free_the_key_at_once,
     "retry-at-the-back": _retry_at_the_back,
     "unpaced-retries": _unpaced_retries,

@@ -52,7 +52,12 @@ steps:
   - {id: count, memory: {add: runs}}
   - try: [{id: pump, command: {device: pump, name: run}}]
 """,
-    "child": "steps: [{id: function, python: {call: 'a:b', timeout: 1s, retry: 2}}, {id: count, memory: {add: runs}}]",
+    "child": """
+steps:
+  - {id: function, python: {call: 'a:function', timeout: 1s, retry: 2}}
+  - {id: next_function, python: 'a:next_function'}
+  - {id: count, memory: {add: runs}}
+""",
     "ordered": "key: '1'\nsteps: [{id: count, memory: {add: runs}}, {id: turn, http: 'http://partner.test/turn'}]",
     "echo": "on: {event: again}\nsteps: [{id: count, memory: {add: runs}}, {id: loop, emit: again}]",
 }

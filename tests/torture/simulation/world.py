@@ -22,21 +22,21 @@ class SimulatedWorld(RunWorld):
 def with_functions(simulation, new_worker):
     """Plays the function processes, beneath the real pool, so that it really ends one that overruns."""
 
-    async def call(service, request, context):
+    async def call(service, request, label, context):
         try:
-            await answer(simulation, context.run, "function", context.idempotency_key)
+            await answer(simulation, context.run, label, context.idempotency_key)
             service.channel.send("answer", request, pack((None, None)))
         except StepError as failure:
             error = failure.error | {"retry": isinstance(failure, TransientError)}
             service.channel.send("answer", request, pack((None, error)))
 
-    async def on_call(service, request, _name, how):
+    async def on_call(service, request, name, how):
         if how is None:
             service.channel.send("loaded", request)
         elif service.stop_flag[0]:
             service.channel.send("answer", request, None)
         else:
-            await call(service, request, step.Context(*how[1]))
+            await call(service, request, name.partition(":")[2], step.Context(*how[1]))
 
     def played(pool, role):
         service = (worker := new_worker(pool, role)).service
