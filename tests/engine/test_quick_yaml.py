@@ -4,7 +4,7 @@ import random
 from pathlib import Path
 
 from fuseway.engine.reading import quick_yaml
-from fuseway.engine.reading.document import InvalidDocument, read_document
+from support.documents import outcome
 
 EXAMPLES = [file.read_text() for file in Path(__file__).parents[2].glob("examples/**/*.yaml")]
 OPENINGS = ["", "a: ", "a: [", "a: {", "- ", "a: |\n", "a: >\n ", 'a: "']
@@ -20,13 +20,6 @@ PIECES = [
     "no",
     "1e3",
 ]
-
-
-def outcome(text):
-    try:
-        return repr(read_document(text))
-    except InvalidDocument as invalid:
-        return str(invalid)
 
 
 def test_both_parsers_read_alike(monkeypatch):

@@ -35,6 +35,7 @@ mqtt: {url: "%s"}
 COUNT = "{id: count, memory: {add: runs}}, set: {n: '{{ steps.count }}'}"
 BODY = "{flow: '{{ run.flow }}', id: '{{ input.id }}', key: null, run: '{{ run.id }}', n: '{{ vars.n }}', call: %d}"
 FIRST, SECOND, THIRD = (f"http: {{url: PARTNER/call, json: {BODY % call}}}" for call in (1, 2, 3))
+FUNCTION = "python: {call: 'calls:post', args: {body: %s}}"
 FILES = {
     "pay": f"""
         on: webhook
@@ -47,18 +48,21 @@ FILES = {
     """,
     "work": f"""
         limits: {{concurrent_runs: 2}}
-        steps: [{COUNT}, {FIRST}, python: {{call: "calls:post", args: {{body: {BODY % 2}}}}}, {THIRD}]
+        steps: [{COUNT}, {FIRST}, {FUNCTION % (BODY % 2)}, {FUNCTION % (BODY % 3)}]
     """,
     "insert": f"""
         on: webhook
         steps:
-          - id: row
-            sql:
-              connection: db
-              query: INSERT INTO paid (message) VALUES (:id) RETURNING n
-              params: {{id: "{{{{ input.id }}}}"}}
-              once: true
-          - set: {{n: "{{{{ steps.row.rows[0].n }}}}"}}
+          - if: input.n is not defined
+            then:
+              - id: row
+                sql:
+                  connection: db
+                  query: INSERT INTO paid (message) VALUES (:id) RETURNING n
+                  params: {{id: "{{{{ input.id }}}}"}}
+                  once: true
+              - continue_as_new: {{input: {{id: "{{{{ input.id }}}}", n: "{{{{ steps.row.rows[0].n }}}}"}}}}
+          - set: {{n: "{{{{ input.n }}}}"}}
           - {FIRST}
           - {SECOND}
           - {THIRD}

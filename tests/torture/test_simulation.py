@@ -6,7 +6,8 @@ from collections import Counter
 import pytest
 
 from fuseway.actors.transitions.runs import guard_actions
-from torture.simulation.books import Violation
+from fuseway.engine.records.runs import Run
+from torture.simulation.books import Books, Violation
 from torture.simulation.bugs import BUGS
 from torture.simulation.features import FEATURES
 from torture.simulation.run import Simulation
@@ -44,10 +45,17 @@ def test_a_crash_on_either_side_of_every_commit_loses_nothing():
             assert Simulation(seed, crash_at=(number, when)).run().happened[f"crash {when} a commit"]
 
 
-RARE = {"a poll behind a clock set back": 4092, "a replay beside a start": 13847, "a retry beside a resumption": 32688}
+@pytest.mark.parametrize(("cancelled_while", "starts"), [("running", 2), ("queued", 1)])
+def test_the_books_count_a_retry_as_a_start_unless_its_run_was_about_to_go_on(cancelled_while, starts):
+    books = Books()
+    for status, replayed in zip(
+        ("running", cancelled_while, "cancelled", "queued", "running"), (0, 0, 0, 1, 0), strict=True
+    ):
+        books.committed([Run("a", "note", 0, 0, status, version=1, replayed=bool(replayed))], 0, False)
+    assert len(books.starts["note"]) == starts
 
 
-@pytest.mark.parametrize("seed", RARE.values(), ids=RARE)
+@pytest.mark.parametrize("seed", [4092, 13847], ids=["a poll behind a clock set back", "a replay beside a start"])
 def test_the_books_allow_for_a_rare_history(seed):
     assert Simulation(seed).run().commits
 
@@ -63,18 +71,19 @@ def test_a_seed_replays():
     ("bug", "features", "first", "finding"),
     [
         ("early-acknowledgement", [], 3, "is lost|has two runs"),
-        ("effect-without-record", [], 0, "exactly once|differ from|never comes to rest"),
+        ("effect-without-record", [], 1, "exactly once|differ from|never comes to rest"),
         ("stale-journal", [], 0, "journaled call was repeated|exactly once|differ from"),
         ("extra-slot", [], 0, "concurrent_runs"),
-        ("call-before-disk", [], 16, "both branches"),
-        ("key-freed-early", [], 12, "in flight"),
-        ("retry-at-the-back", [], 14, "order was broken"),
-        ("unpaced-retries", [], 4, "runs_per_minute"),
-        ("discard-not-final", [], 118, "discarded"),
+        ("call-before-disk", [], 51, "both branches"),
+        ("function-before-disk", [], 20, "ahead of the disk"),
+        ("key-freed-early", [], 14, "in flight"),
+        ("retry-at-the-back", [], 58, "order was broken"),
+        ("unpaced-retries", [], 8, "runs_per_minute"),
+        ("discard-not-final", [], 170, "discarded"),
         ("undone-key-kept", [], 21, "key of an undone call"),
         ("second-decision", ["approvals"], 0, "two decisions|two outcomes"),
         ("batch-reversed", ["batches"], 1, "out of order"),
-        ("reading-acknowledged-early", ["mqtt"], 0, "before it was on disk"),
+        ("reading-acknowledged-early", ["mqtt"], 1, "before it was on disk"),
         ("pace-forgotten", ["pace"], 14, "closer than the rate"),
         ("item-forgotten", ["polls"], 0, "twice"),
         ("retried-run-removed", ["retention"], 3, "unfinished run was removed"),

@@ -8,16 +8,10 @@ from fuseway.engine.editing.operations import Operation, edit, read_source
 from fuseway.engine.editing.outline import lists_of_steps, steps_in
 from fuseway.engine.editing.source import CannotEdit, at
 from fuseway.engine.reading import quick_yaml
-from fuseway.engine.reading.document import InvalidDocument, read_document
+from fuseway.engine.reading.document import InvalidDocument
+from support.documents import outcome
 
 WORDS = [b": ", b"- ", b"\n  ", b" # ", b"|+\n", b">-\n", b"\r\n", b"&a ", b"*a", b"<<: ", b"? ", b"steps:", b"then:"]
-
-
-def _outcome(text):
-    try:
-        return repr(read_document(text))
-    except InvalidDocument as invalid:
-        return str(invalid)
 
 
 def _edit(text, random):
@@ -37,9 +31,9 @@ def check(data):
         read_source(edited)
     if not quick_yaml.compose(text):
         return False
-    quickly = _outcome(text)
+    quickly = outcome(text)
     with patch.object(quick_yaml, "compose", lambda _: None):
-        assert _outcome(text) == quickly
+        assert outcome(text) == quickly
     return True
 
 
