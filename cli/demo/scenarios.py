@@ -15,7 +15,7 @@ _ORDERS = 20
 
 
 def tell(services: Services, *, quick: bool) -> None:
-    say("A daemon, a flaky partner and three greenhouse beds are running on this machine.")
+    say("A daemon, a flaky partner and three simulated greenhouse sensors are running on this machine.")
     say("Follow along in the console: ", (services.console_link, "cyan"))
     for number, (title, scene) in enumerate(_SCENES.items(), 1):
         time.sleep(0 if quick else _READING_TIME_S)
@@ -50,8 +50,9 @@ def _outage(services: Services) -> None:
     say(f"The warehouse is down, and {_ORDERS} orders come in. Their flow says 'on_outage: wait'.")
     runs = [services.api.post("/flows/orders/runs", qty=qty)["run"] for qty in range(1, _ORDERS + 1)]
     until(lambda: all(services.api.get(f"/runs/{run}")["status"] == "waiting" for run in runs), "the orders to wait")
+    say(("fuseway why orders", "cyan"), " says:")
     print_explanation(services.api.get("/flows/orders/why"), "    ")
-    say("The warehouse comes back, and nobody types anything.")
+    say("The warehouse comes back. The flow notices that by itself, so no command is needed.")
     services.partner.down.remove("/warehouse")
     for run in runs:
         _ended(services, run, "completed")
@@ -95,7 +96,7 @@ def _loop(services: Services) -> None:
 def _dead_letter(services: Services) -> None:
     run, keys = _start(services, "invoice"), services.partner.keys["/invoices"]
     letter = _ended(services, run, "failed")["dead_letter"]
-    say(f"The partner's invoices were down for all {len(keys)} attempts, so the message is kept as a dead letter.")
+    say(f"A step's 'retry' called the partner {len(keys)} times in vain, so the message is kept as a dead letter.")
     say("The partner is back. Now: ", (f"fuseway dead-letters replay {letter}", "cyan"))
     services.partner.down.remove("/invoices")
     services.api.post(f"/dead-letters/{letter}/replay")

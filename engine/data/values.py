@@ -95,7 +95,7 @@ def _as_plain(item: object) -> Json:
     for plain in (int, float):
         if isinstance(item, plain):
             return plain(item)
-    raise InvalidValue(f"a {type(item).__name__} is not a JSON value")
+    raise InvalidValue(f"a value of type {type(item).__name__} is not JSON")
 
 
 def _refuse_constant(name: str) -> NoReturn:
