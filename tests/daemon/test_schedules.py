@@ -92,3 +92,7 @@ def test_an_overlapping_tick_is_skipped_or_queued_and_one_that_expires_is_no_dea
     assert {run["error"]["code"] for run in expired} == {"skipped"}
     assert ticking(daemon, "expires")["skipped"] >= len(expired)
     assert not daemon.items("/api/dead-letters")
+
+    daemon.post(f"/api/runs/{expired[0]['id']}/retry")  # it takes its turn like any other tick
+    assert daemon.wait(expired[0]["id"], "waiting", "dropped")["status"] == "dropped"
+    assert len(daemon.items("/api/runs", flow="expires", status="waiting")) == 1

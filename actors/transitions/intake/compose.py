@@ -13,6 +13,7 @@ from ....engine.triggers.device import Device
 from ....engine.triggers.inbound import InboundTrigger
 from ....storage.tables import dedupe
 from ....storage.tables.dedupe import digest
+from ....storage.tables.schedules import id_of
 from ...state.catalog import Deployed
 from ...state.messages import Arrival
 
@@ -74,6 +75,10 @@ def identity_for(deployed: Deployed, kind: str, name: str | None, own_id: str) -
 def keyed(message: Message, deployed: Deployed, given: Json, trigger: Json) -> Message:
     if key := deployed.flow.key:
         return message._replace(key=digest(_evaluate(key, "key", given, trigger, message, deployed).encode()))
+    if trigger["kind"] == "schedule":
+        queueing = (schedule.summary() for schedule in deployed.flow.on.schedule if schedule.overlap == "queue")
+        if trigger.get("name") in queueing:
+            return message._replace(key=id_of(trigger["name"]))
     return message
 
 

@@ -146,8 +146,6 @@ def _start(
         _skip(commit, flow, ticking, "missed")
     run = accept.deliver(commit, deployed, None, "schedule", {"name": schedule.summary(), "time": format_time(due_at)})
     run.tick = True
-    if schedule.overlap == "queue":
-        run.key = run.key or id_of(schedule.summary())
     ticking.last, ticking.run = due_at, run.id
     return None
 
