@@ -93,6 +93,18 @@ def test_an_overlapping_tick_is_skipped_or_queued_and_one_that_expires_is_no_dea
     assert ticking(daemon, "expires")["skipped"] >= len(expired)
     assert not daemon.items("/api/dead-letters")
 
-    daemon.post(f"/api/runs/{expired[0]['id']}/retry")  # it takes its turn like any other tick
-    assert daemon.wait(expired[0]["id"], "waiting", "dropped")["status"] == "dropped"
-    assert len(daemon.items("/api/runs", flow="expires", status="waiting")) == 1
+
+def test_a_tick_that_is_replayed_waits_its_turn_like_any_other(daemon):
+    daemon.start(full="{on: {schedule: {every: 200ms, overlap: queue}}, limits: {waiting_runs: 1}, steps: [wait: 1h]}")
+
+    def pushed_out():
+        return daemon.items("/api/runs", flow="full", status="dropped")
+
+    tick = until(pushed_out)[0]["id"]
+    daemon.post(f"/api/runs/{tick}/retry")
+    before = len(pushed_out())
+    until(lambda: len(pushed_out()) > before + 2)
+    assert daemon.run(tick)["status"] == "queued"
+    (running,) = daemon.items("/api/runs", flow="full", status="waiting")
+    daemon.post(f"/api/runs/{running['id']}/cancel")
+    daemon.wait(tick, "waiting")
