@@ -202,7 +202,8 @@ class FlowActor(Actor[FlowMessage]):
     def _carry_out(self, decisions: Decisions) -> None:
         jobs, flow = self._jobs, self._name
         jobs += [Job(guard_actions.drop, drop) for drop in decisions.drops]
-        jobs += [Job(leases.start, (run,), partial(_started, self.mailbox, run)) for run in decisions.starts]
+        for ticket in decisions.starts:
+            jobs.append(Job(leases.start, (ticket.run, ticket.token), partial(_started, self.mailbox, ticket.run)))
         if decisions.hits:
             jobs.append(Job(guard_actions.count_hits, (flow, decisions.hits)))
         jobs += [Job(guard_actions.trip, (flow, *tripped)) for tripped in decisions.tripped.items()]

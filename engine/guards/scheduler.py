@@ -44,7 +44,7 @@ class Rules(NamedTuple):
 
 @dataclass
 class Decisions:
-    starts: list[str] = field(default_factory=list)
+    starts: list[Ticket] = field(default_factory=list)
     drops: list[tuple[str, str]] = field(default_factory=list)
     """Runs that leave the queue, each with the guard that says so."""
     hits: Counter[str] = field(default_factory=Counter)
@@ -348,7 +348,7 @@ class Scheduler:
         self.queue.start(ticket)
         self.in_outage.discard(ticket.run)
         self.running.add(ticket.run)
-        self._decisions.starts.append(ticket.run)
+        self._decisions.starts.append(ticket)
 
     def _drop(self, run: str, guard: str) -> None:
         self.queue.forget(run)

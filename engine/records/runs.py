@@ -36,6 +36,8 @@ class Ticket(NamedTuple):
     after_outage: bool = False
     messages: int = 1
     between_rounds: bool = False
+    token: int | None = None
+    """The run's, when it was queued. A run that is queued anew gets another ticket, and this one is then void."""
 
     @property
     def arrival(self) -> str:
@@ -156,7 +158,7 @@ class Run(Struct, array_like=True):
         started = self.version is not None
         how = self.order, self.awaited_at is not None, self.item is not None, self.after_outage, self.batch or 1
         what = self.id, self.queued_at, started, self.key, self.inside, self.replayed, self.patient
-        return Ticket(*what, *how, self.between_rounds)
+        return Ticket(*what, *how, self.between_rounds, self.token)
 
 
 class Identity(NamedTuple):
@@ -191,7 +193,7 @@ class Message(NamedTuple):
         return Run(self.run, self.flow, at, at, key=self.key, patient=self.patient, order=self.order, trace=self.trace)
 
     def ticket(self) -> Ticket:
-        return Ticket(self.run, self.accepted_at, key=self.key, patient=self.patient, order=self.order)
+        return Ticket(self.run, self.accepted_at, key=self.key, patient=self.patient, order=self.order, token=0)
 
 
 RETRYABLE = ("failed", "cancelled", "dropped")

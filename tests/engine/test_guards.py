@@ -28,8 +28,8 @@ class Flow:
 
     def decide(self):
         decisions = self.scheduler.decide(self.now)
-        self.started += decisions.starts
-        self.stored_keys |= {self.tickets[run].key: run for run in decisions.starts if run in self.tickets}
+        self.started += [ticket.run for ticket in decisions.starts]
+        self.stored_keys |= {ticket.key: ticket.run for ticket in decisions.starts if ticket.run in self.tickets}
         self.dropped.update(decisions.drops)
         self.hits += decisions.hits
         self.tripped += decisions.tripped

@@ -5,9 +5,8 @@ from collections import Counter
 
 import pytest
 
-from fuseway.actors.transitions.runs import guard_actions
-from fuseway.engine.records.runs import Run
-from torture.simulation.books import Books, Violation
+from fuseway.actors.transitions.runs import guard_actions, recovery
+from torture.simulation.books import Violation
 from torture.simulation.bugs import BUGS
 from torture.simulation.features import FEATURES
 from torture.simulation.run import Simulation
@@ -43,16 +42,6 @@ def test_a_crash_on_either_side_of_every_commit_loses_nothing():
     for number in range(1, commits + 1):
         for when in ("before", "after"):
             assert Simulation(seed, crash_at=(number, when)).run().happened[f"crash {when} a commit"]
-
-
-@pytest.mark.parametrize(("cancelled_while", "starts"), [("running", 2), ("queued", 1)])
-def test_the_books_count_a_retry_as_a_start_unless_its_run_was_about_to_go_on(cancelled_while, starts):
-    books = Books()
-    for status, replayed in zip(
-        ("running", cancelled_while, "cancelled", "queued", "running"), (0, 0, 0, 1, 0), strict=True
-    ):
-        books.committed([Run("a", "note", 0, 0, status, version=1, replayed=bool(replayed))], 0, False)
-    assert len(books.starts["note"]) == starts
 
 
 @pytest.mark.parametrize("seed", [4092, 13847], ids=["a poll behind a clock set back", "a replay beside a start"])
@@ -134,3 +123,24 @@ def test_a_wait_with_a_timeout_takes_a_signal_from_before_the_clock_was_set_back
             self.clock.wall -= 3600
 
     assert ClockSetBack(0, features=["rounds"], crash_at=(0, "never")).run().happened["rounds: signal taken"] == 1
+
+
+def test_a_start_that_was_decided_before_a_cancel_and_a_retry_takes_no_slot_beside_the_others():
+    class LateStart(Simulation):
+        def _storm(self):
+            self.is_calm, self.failure_rate = True, 0
+            self.ask(guard_actions.pause, "pay", "owner", "api")
+            self.wait(1)
+            for _ in range(3):
+                self.send(kind="plain")
+            self.wait(1)
+            turn = {player.actor.mailbox.name: player.turn for player in self.stage._actors}
+            self._resume("pay")
+            turn["writer"]()
+            self.ask(recovery.cancel, first := self.books.acknowledged[1], "owner")
+            self.ask(recovery.retry, first, alone=True)
+            for actor in ("flow pay", "writer") * 2:
+                turn[actor]()
+
+    books = LateStart(0, features=[], crash_at=(0, "never")).run().books
+    assert [run.status for run in books.stored.values()] == ["completed"] * 3

@@ -22,9 +22,10 @@ Progress = tuple[bytes, int, list[list[str]]]
 """New records, the credit that they cost, and the guards that were hit, each with its step."""
 
 
-def start(commit: Commit, run_id: str) -> None:
+def start(commit: Commit, run_id: str, token: int | None = None) -> None:
+    """`token` is that of the ticket which the flow's actor chose."""
     run = commit.run(run_id)
-    if run is None or run.status != "queued":
+    if run is None or run.status != "queued" or (token is not None and run.token > token):
         return None  # its actor hears why from the transition that changed it
     if commit.flags.stop:  # it came after the actor's decision
         return commit.move(run, "queued")

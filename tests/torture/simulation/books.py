@@ -26,13 +26,10 @@ def require(holds, message):
         raise Violation(message)
 
 
-def is_to_start(run):
-    return not run.version or run.replayed or run.between_rounds
-
-
 def is_start(before, run):
     """As the guards count them: a run that goes on after a wait does not start, and a poll's fetch never does."""
-    return run.status == "running" and (not before or is_to_start(before)) and not run.fetches
+    begins = not before or not before.version or before.replayed or before.between_rounds
+    return run.status == "running" and begins and not run.fetches
 
 
 class Remains(NamedTuple):
@@ -56,8 +53,6 @@ class Books:
         self.sagas = Sagas(require)
         self.starts = defaultdict(list)
         self._in_flight, self._continued_under_stop = Counter(), set()
-        self._going_on = set()
-        """Runs that are queued to go on. That may be decided already, and a cancel and a Retry then add no start."""
         self.clock_was_set = False
         self.disk_full_s = 0
         """A guard counts a start when it allows it, and a full disk can hold that start's commit back."""
@@ -83,14 +78,10 @@ class Books:
             if is_start(before, run) and run.key and not (run.continued and not before.replayed):  # a round has its key
                 earlier = (one for one in (self.stored | {one.id: one for one in changed}).values() if one.id < run.id)
                 require(not any(self._was_passed_over(one, run) for one in earlier), "a key's order was broken")
-            if is_start(before, run) and run.flow not in self.roots and run.id not in self._going_on:
+            if is_start(before, run) and run.flow not in self.roots:
                 self.starts[run.flow].append(now)
                 recent = sum(now - at < 59.9 - self.disk_full_s for at in self.starts[run.flow])
                 require(recent <= LIMITS.runs_per_minute or self.clock_was_set, f"{run.flow} passed runs_per_minute")
-            if run.status == "running":
-                self._going_on.discard(run.id)
-            elif run.status == "queued" and not is_to_start(run):
-                self._going_on.add(run.id)
             require(len(run.chain) <= LIMITS.hops, "a message passed hops")
             self.sagas.committed(before, run)
             self.stored[run.id] = run
