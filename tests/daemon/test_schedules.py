@@ -105,6 +105,6 @@ def test_a_tick_that_is_replayed_waits_its_turn_like_any_other(daemon):
     before = len(pushed_out())
     until(lambda: len(pushed_out()) > before + 2)
     assert daemon.run(tick)["status"] == "queued"
-    (running,) = daemon.items("/api/runs", flow="full", status="waiting")
+    (running,) = until(lambda: daemon.items("/api/runs", flow="full", status="waiting"))
     daemon.post(f"/api/runs/{running['id']}/cancel")
     daemon.wait(tick, "waiting")

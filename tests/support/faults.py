@@ -239,7 +239,7 @@ def late_reports(fire):
         return True
 
     _around(leases, "report", delayed)
-    _around(leases, "start", lambda real, commit, run: real(commit, run) or deliver(commit))
+    _around(leases, "start", lambda real, commit, *ticket: real(commit, *ticket) or deliver(commit))
 
 
 @fault

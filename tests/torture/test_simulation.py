@@ -137,8 +137,9 @@ def test_a_start_that_was_decided_before_a_cancel_and_a_retry_takes_no_slot_besi
             turn = {player.actor.mailbox.name: player.turn for player in self.stage._actors}
             self._resume("pay")
             turn["writer"]()
-            self.ask(recovery.cancel, first := self.books.acknowledged[1], "owner")
-            self.ask(recovery.retry, first, alone=True)
+            for run in map(self.books.acknowledged.get, (1, 2)):
+                self.ask(recovery.cancel, run, "owner")
+                self.ask(recovery.retry, run, alone=True)
             for actor in ("flow pay", "writer") * 2:
                 turn[actor]()
 
