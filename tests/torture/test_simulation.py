@@ -2,11 +2,13 @@
 
 import re
 from collections import Counter
+from contextlib import nullcontext
 
 import pytest
 
 from fuseway.actors.transitions.runs import guard_actions, recovery
-from torture.simulation.books import Violation
+from fuseway.engine.records.runs import Run
+from torture.simulation.books import Books, Violation
 from torture.simulation.bugs import BUGS
 from torture.simulation.features import FEATURES
 from torture.simulation.run import Simulation
@@ -44,9 +46,26 @@ def test_a_crash_on_either_side_of_every_commit_loses_nothing():
             assert Simulation(seed, crash_at=(number, when)).run().happened[f"crash {when} a commit"]
 
 
-@pytest.mark.parametrize("seed", [4092, 13847], ids=["a poll behind a clock set back", "a replay beside a start"])
-def test_the_books_allow_for_a_rare_history(seed):
-    assert Simulation(seed).run().commits
+@pytest.mark.parametrize("retried_again", [False, True])
+def test_the_books_let_a_start_pass_a_retry_of_its_key_unless_that_was_made_under_the_stop(retried_again):
+    def earlier(status):
+        return Run("a", "pay", 0, 0, status, key="k", version=1, replayed=status == "queued")
+
+    books = Books()
+    books.committed([earlier("cancelled")], 0, stopped=True)
+    books.committed([earlier("queued")], 0, stopped=True)
+    commit = [Run("b", "pay", 0, 0, "running", key="k")]
+    if retried_again:
+        books.committed([earlier("cancelled")], 0, stopped=False)
+        commit.append(earlier("queued"))
+    with nullcontext() if retried_again else pytest.raises(Violation, match="order was broken"):
+        books.committed(commit, 0, stopped=False)
+
+
+def test_a_poll_that_waits_behind_a_clock_set_back_comes_to_rest():
+    simulation = Simulation(4092).run()
+    assert simulation.books.clock_was_set
+    assert "polls" in simulation.features
 
 
 def test_a_seed_replays():
@@ -135,7 +154,7 @@ def test_a_start_that_was_decided_before_a_cancel_and_a_retry_takes_no_slot_besi
                 self.send(kind="plain")
             self.wait(1)
             turn = {player.actor.mailbox.name: player.turn for player in self.stage._actors}
-            self._resume("pay")
+            self.troubles.resume("pay")
             turn["writer"]()
             for run in map(self.books.acknowledged.get, (1, 2)):
                 self.ask(recovery.cancel, run, "owner")
