@@ -81,6 +81,9 @@ async def work_queue(one, other):
     queue = await one.js.pull_subscribe(subject, "host_a", one.stream, config)
     for to, data in ((subject, b"1"), (one.subject("b"), b"not ours"), (subject, b"2"), (subject, b"3")):
         await other.js.publish(to, data)
+    async with asyncio.timeout(10):
+        while (await queue.consumer_info()).num_pending < 3:  # a consumer hears of a message after its sender does
+            await asyncio.sleep(0.01)
     first = await queue.fetch(1, 10)
     yield facts(first), first[0].metadata.num_pending
     await first[0].ack_sync(10)
